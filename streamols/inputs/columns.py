@@ -1,0 +1,117 @@
+"""One column of any library, as a numpy array of numbers or as distinct values with codes."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import DataError
+from ..kernels.keys import number_values
+from .values import seconds
+
+_PLAIN_NUMBERS = {float, int, bool, type(None), np.float64, np.float32, np.int64}
+
+
+class Distinct(NamedTuple):
+    """Row i holds `values[codes[i]]`, or is missing if its code is -1."""
+
+    codes: np.ndarray
+    values: list[Any]
+    categorical: bool = False
+
+
+def library_of(value: Any) -> str:
+    """The top-level package that defines the value's class, or its nearest frame base class."""
+    for base in type(value).__mro__:
+        package = base.__module__.partition(".")[0]
+        if package in ("pandas", "polars", "pyarrow"):
+            return package
+    return type(value).__module__.partition(".")[0]
+
+
+def as_array(values: Any, what: str) -> np.ndarray:
+    if isinstance(values, np.ma.MaskedArray):
+        numeric = values.dtype.kind in "fiub"
+        return values.astype(float if numeric else object).filled(np.nan)
+    if isinstance(values, np.ndarray):
+        return np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise DataError(f"the rows of {what} differ in length, so it has no shape") from None
+    # numpy would turn the numbers of a mixed list into text
+    is_text = array.dtype.kind in "US" and not isinstance(values, str | bytes)
+    return np.array(values, object) if is_text else array
+
+
+def distinct(values: np.ndarray, name: Hashable) -> Distinct:
+    if values.dtype.kind in "iubmMf" and values.dtype.itemsize <= 8:
+        exact = values.astype(np.float64, copy=False) if values.dtype.kind == "f" else values
+        bits = exact.view(np.int64) if exact.dtype.itemsize == 8 else exact.astype(np.int64)
+        codes, firsts = number_values(bits)
+        found = values[firsts]
+        return Distinct(codes, list(found) if values.dtype.kind in "mM" else found.tolist())
+    seen: dict[Any, int] = defaultdict(count().__next__)
+    try:
+        codes = np.fromiter(map(seen.__getitem__, values.tolist()), np.int64, len(values))
+    except TypeError as error:
+        raise DataError(f"its values are neither numbers nor text ({error})", name) from None
+    return Distinct(codes, list(seen))
+
+
+def _distinct_in_series(native: Any, categorical: bool) -> Distinct:
+    """Each library numbers its own text far faster than Python could."""
+    library = library_of(native)
+    if library == "polars":
+        import polars as pl
+
+        text = native.cast(pl.String)
+        values = text.unique(maintain_order=True).drop_nulls()
+        codes = text.cast(pl.Enum(values)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+        return Distinct(codes, values.to_list(), categorical)
+    if library == "pyarrow":
+        flat = native.cast(native.type.value_type) if categorical else native
+        encoded = flat.combine_chunks().dictionary_encode()
+        codes = encoded.indices.fill_null(-1).to_numpy()
+        return Distinct(codes, encoded.dictionary.to_pylist(), categorical)
+    codes, values = native.factorize()
+    return Distinct(codes, values.tolist(), categorical)
+
+
+def from_series(series: Any, exact: bool) -> np.ndarray | Distinct:
+    """Convert a narwhals series, with no copy where it is already float64."""
+    import narwhals as nw
+
+    dtype, native = series.dtype, series.to_native()
+    if dtype in (nw.Categorical, nw.Enum):
+        return _distinct_in_series(native, categorical=True)
+    if dtype == nw.String and getattr(native, "dtype", None) != "object":
+        return _distinct_in_series(native, categorical=False)
+    if exact and dtype.is_integer() and series.null_count():
+        whole = distinct(series.fill_null(0).to_numpy(), series.name)
+        present = ~series.is_null().to_numpy()
+        found = distinct(whole.codes[present], series.name)
+        codes = np.full(len(present), -1)
+        codes[present] = found.codes
+        return Distinct(codes, [whole.values[code] for code in found.values])
+    if dtype.is_numeric() or dtype == nw.Boolean or dtype.is_temporal():
+        values = series.to_numpy()
+        if values.dtype.kind != "O" or dtype.is_temporal() or dtype == nw.Decimal:
+            return values
+    return np.fromiter(series.to_list(), object, len(series))
+
+
+def as_numbers(values: np.ndarray) -> np.ndarray | None:
+    """The column as numbers, if that can be had without looking at each value in Python."""
+    if values.dtype.kind in "fiub":
+        return values
+    if values.dtype.kind in "mM":
+        return seconds(values)
+    if values.dtype.kind == "O" and set(map(type, values)) <= _PLAIN_NUMBERS:
+        try:
+            return values.astype(np.float64)
+        except OverflowError:
+            return None
+    return None

@@ -1,0 +1,186 @@
+"""Single events, checked at once and buffered, since a kernel call costs more than a row does.
+
+A buffered row is the weight, the time, the targets, and then the features in order of arrival, so the
+rows stay valid when the schema grows. Absent slots are 0.
+"""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from ..errors import DataError
+from ..kernels.rows import Rows, columns_of
+from .batches import feature_names, target_names
+from .schema import TIME, WEIGHT, Draft, Kind, Schema
+from .values import checked_number, out_of_range
+
+FIRST_SLOT = 2
+CAPACITY = 2048
+
+# What a quick path raises on meeting anything unusual; the careful path then takes over.
+NOT_PLAIN = (LookupError, TypeError, ValueError, OverflowError, struct.error)
+
+
+def as_mapping(values: Any, names: Callable[[int], list[Hashable]], what: str) -> Mapping[Any, Any]:
+    """An event's features or targets by name, from a mapping, a sequence or one value."""
+    if type(values) is dict or isinstance(values, Mapping):
+        return values
+    if hasattr(values, "_asdict"):
+        return values._asdict()
+    if hasattr(values, "to_dict") and getattr(values, "ndim", 0) == 1:
+        return values.to_dict()
+    if isinstance(values, np.ndarray):
+        if values.ndim > 1:
+            raise DataError(f"{what} has shape {values.shape}, not one row; use update_many")
+        values = list(np.atleast_1d(values))
+    elif isinstance(values, str | bytes) or not isinstance(values, Sequence):
+        values = [values]
+    return dict(zip(names(len(values)), values, strict=True))
+
+
+def getter(names: list[Hashable]) -> Callable[[Any], tuple[Any, ...]]:
+    if len(names) == 1:
+        return lambda x, name=names[0]: (x[name],)  # type: ignore[misc]
+    return itemgetter(*names) if names else lambda x: ()
+
+
+class Events:
+    """Rows that wait to be added, and the schema that covers them."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.count, self.buffer = 0, np.empty((0, FIRST_SLOT))
+        self.epoch = 0  # changes when the rows are cleared or the schema grows
+        self.keys: list[Hashable] = []  # of each row, where rows are grouped
+        self.schema = schema
+        self.safe_size = schema.options.safe_size
+        self._adopted: Schema | None = None
+        self.disarm()
+
+    def disarm(self) -> None:
+        """Send the next event down the careful path."""
+        self._room = 0
+
+    def add_plain(self, x: Any, y: Any, w: Any, t: Any) -> bool:
+        """The quick path, for the same numeric features as ever. Says whether it took the event."""
+        count = self.count
+        if count >= self._room or (t is None) is self._timed:
+            return False
+        try:
+            if type(x) is dict:
+                values = self._get(x)
+                if len(x) != len(values) and self._every_key:
+                    return False
+            elif type(x) is list or type(x) is tuple:
+                values = x
+            else:
+                values = x.tolist() if type(x) is np.ndarray and x.dtype == float else (x,)
+            if t is None:
+                t = 0.0
+            elif type(t) is not float and type(t) is not int:
+                t = checked_number(t, TIME)
+            if w < 0.0 or not math.hypot(w, t, y, *values) < self.safe_size:
+                return False
+            self._pack(self._memory, count * self._stride, w, t, y, *values)
+        except NOT_PLAIN:
+            return False
+        self.count = count + 1
+        return True
+
+    def read(
+        self, x: Any, y: Any, w: Any, t: Any
+    ) -> tuple[Schema, dict[Hashable, float], float, float]:
+        """The careful path: apply every rule to an event, and change nothing."""
+        schema = self.schema
+        draft = Draft(schema)
+        row = as_mapping(x, lambda width: feature_names(schema, width), "x")
+        draft.match_features(row)
+        cells = {
+            name: draft.cell(name, value) for name, value in row.items() if name in draft.kinds
+        }
+        if not schema.options.sparse and len(cells) < len(draft.schema.features):
+            cells = dict.fromkeys(draft.schema.features, math.nan) | cells
+        if type(y) is float and len(schema.targets) == 1:
+            cells[schema.targets[0]] = checked_number(y, schema.targets[0].label)
+        else:
+            outcomes = as_mapping(y, lambda width: target_names(schema, width), "y")
+            targets = draft.match_targets(list(outcomes), whole=False)
+            if not draft.schema.targets:
+                raise DataError("y has no targets")
+            cells.update(dict.fromkeys(draft.schema.targets, math.nan))
+            for target, value in zip(targets, outcomes.values(), strict=True):
+                cells[target] = checked_number(value, target.label)
+        draft.match_clock(t is not None)
+        weight = checked_number(w, WEIGHT)
+        if weight < 0.0:
+            raise out_of_range(weight, WEIGHT)
+        return draft.schema, cells, weight, 0.0 if t is None else checked_number(t, TIME)
+
+    def accepts(self, timed: bool) -> bool:
+        """Whether an event fits beside those waiting. If not, they must be taken first."""
+        return not self.count or (self.count < CAPACITY and timed is self._timed)
+
+    def append(
+        self,
+        schema: Schema,
+        cells: dict[Hashable, float],
+        weight: float,
+        time: float,
+        timed: bool,
+        key: Hashable,
+    ) -> None:
+        self.epoch += schema is not self.schema
+        self.schema, self._timed = schema, timed
+        if schema is not self._adopted or self.count == len(self.buffer):
+            self._make_room()
+        row, slots = self.buffer[self.count], self.slots
+        row[:] = 0.0
+        row[0], row[1] = weight, time
+        for name, value in cells.items():
+            row[slots[name]] = value
+        if key is not None:
+            self.keys.append(key)
+        self.count += 1
+        self._room = len(self.buffer) if self._is_plain else 0
+
+    def _make_room(self) -> None:
+        schema, old = self.schema, self.buffer
+        names = [*schema.targets, *schema.features]
+        length = max(4 * len(old), 2) if self.count == len(old) else len(old)
+        width = FIRST_SLOT + len(names)
+        if length > len(old) or width > old.shape[1]:
+            spare = width // 4 if self.count and width > old.shape[1] else 0
+            self.buffer = np.zeros((min(length, CAPACITY), max(width + spare, old.shape[1])))
+            self.buffer[: self.count, : old.shape[1]] = old[: self.count]
+        self._memory, self._stride = self.buffer.data, self.buffer.strides[0]
+        self._adopted = schema
+        self.slots = dict(zip(names, range(FIRST_SLOT, width), strict=True))
+        self._is_plain = len(schema.targets) == 1 and set(schema.kinds.values()) == {Kind.NUMBER}
+        self._get, self._every_key = getter(schema.features), schema.options.features is None
+        self._pack = struct.Struct(f"{width}d").pack_into
+
+    def rows(self) -> Rows:
+        """The waiting rows, in place."""
+        used = self.buffer[: self.count]
+        columns, weights = columns_of(used), used[:, 0]
+        values = [columns[self.slots[name]] for name in self.schema.inputs]
+        is_weighted = (weights != 1.0).any()
+        return Rows(
+            self.count,
+            values,
+            weights if is_weighted else None,
+            used[:, 1] if self._timed else None,
+        )
+
+    def clear(self, schema: Schema) -> None:
+        """Forget the waiting rows, and go on under `schema`."""
+        self.count, self.keys = 0, []
+        self.epoch += 1
+        if schema is not self.schema:
+            self.schema = schema
+            self.disarm()

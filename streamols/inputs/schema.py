@@ -1,0 +1,320 @@
+"""The names behind the sums: features, targets and levels, and where each one's column is.
+
+A schema is never changed once a model holds it. Reading data goes through a `Draft`, which makes a
+new schema when it meets something new, so a failed call leaves no trace.
+"""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..errors import DataError, StateError, listing, suggestion
+from ..kernels.accumulating import Shape
+from .options import Options
+from .values import checked_number, is_missing, is_time, plain, reads_as_number, to_label
+
+MOST_COLUMNS, MOST_ROBUST_COLUMNS = 4096, 32
+INTERCEPT, WEIGHT, TIME = "Intercept", "w", "t"
+
+
+class Kind(enum.StrEnum):
+    UNKNOWN = "unknown"  # only missing values so far
+    NUMBER = "number"
+    TIME = "time"  # a number that arrives as a datetime
+    TEXT = "text"  # a category because its values are text
+    CATEGORY = "category"  # a category by declaration or dtype
+
+
+CATEGORICAL = (Kind.TEXT, Kind.CATEGORY)
+
+
+@dataclass(frozen=True)
+class Target:
+    """A target's name, kept apart from the features': a feature may well be called "y"."""
+
+    name: Hashable = None
+
+    @property
+    def label(self) -> Hashable:
+        return "y" if self.name is None else self.name
+
+
+def label_of(name: Hashable) -> Hashable:
+    return name.label if isinstance(name, Target) else name
+
+
+@dataclass(frozen=True)
+class Schema:
+    """`kinds` and `levels` are in order of arrival. A level's code counts from 1."""
+
+    options: Options
+    kinds: dict[Hashable, Kind] = field(default_factory=dict)
+    levels: dict[tuple[Hashable, str], int] = field(default_factory=dict)
+    timed: bool | None = None  # whether rows come with times, where that must not change
+
+    @classmethod
+    def start(cls, options: Options) -> Schema:
+        draft = Draft(cls(options, timed=options.needs_time or None))
+        draft.add_features(options.features or ())
+        return draft.schema
+
+    @cached_property
+    def features(self) -> list[Hashable]:
+        return [name for name in self.kinds if not isinstance(name, Target)]
+
+    @cached_property
+    def targets(self) -> list[Target]:
+        return [name for name in self.kinds if isinstance(name, Target)]
+
+    @cached_property
+    def numbers(self) -> list[Hashable]:
+        return [name for name, kind in self.kinds.items() if kind not in CATEGORICAL]
+
+    @cached_property
+    def inputs(self) -> list[Hashable]:
+        """The order that kernels take them in: numbers, then categories."""
+        return self.numbers + [name for name, kind in self.kinds.items() if kind in CATEGORICAL]
+
+    @cached_property
+    def input_labels(self) -> list[Hashable]:
+        return [*map(label_of, self.inputs), WEIGHT, TIME]
+
+    @cached_property
+    def columns(self) -> dict[Hashable, int]:
+        """Each number's column in the sums."""
+        return {name: at for at, name in enumerate(self.numbers, 1)}
+
+    @cached_property
+    def level_columns(self) -> dict[Hashable, dict[str, int]]:
+        """For each category, each level's column in the sums."""
+        found: dict[Hashable, dict[str, int]] = {n: {} for n in self.inputs[len(self.numbers) :]}
+        for (name, label), code in self.levels.items():
+            found[name][label] = len(self.numbers) + code
+        return found
+
+    @cached_property
+    def column_labels(self) -> list[Hashable]:
+        return [WEIGHT, *map(label_of, self.numbers), *(name for name, _ in self.levels)]
+
+    @cached_property
+    def shape(self) -> Shape:
+        return Shape(len(self.numbers), len(self.kinds) - len(self.numbers), len(self.levels))
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether the features are settled."""
+        return self.options.features is not None or (bool(self.kinds) and not self.options.sparse)
+
+    def places_in(self, other: Schema) -> tuple[np.ndarray, np.ndarray]:
+        """Where these inputs and columns sit in a schema that contains them; -1 for nowhere."""
+        renamed = (
+            dict(zip(self.targets, other.targets, strict=False)) if len(self.targets) == 1 else {}
+        )
+        order = {name: at for at, name in enumerate(other.inputs)}
+        inputs = [order[renamed.get(name, name)] for name in self.inputs]  # type: ignore[call-overload]
+        columns = [other.columns.get(renamed.get(name, name), -1) for name in self.numbers]  # type: ignore[call-overload]
+        columns += [len(other.numbers) + other.levels[level] for level in self.levels]
+        return np.array([*inputs, len(order), len(order) + 1]), np.array([0, *columns])
+
+    def widened(self, matrix: np.ndarray, older: Schema) -> np.ndarray:
+        """Rows of an older schema's inputs, and any columns after them, laid out for this one."""
+        if older.inputs == self.inputs:
+            return matrix
+        places, added = older.places_in(self)[0], len(self.inputs) - len(older.inputs)
+        out = np.zeros((len(matrix), matrix.shape[1] + added))
+        out[:, places], out[:, len(places) + added :] = (
+            matrix[:, : len(places)],
+            matrix[:, len(places) :],
+        )
+        return out
+
+    def union(self, other: Schema) -> Schema:
+        """The schema of a merge, or an error that names what differs."""
+        self.options.require_same(other.options)
+        if self.is_fixed and other.is_fixed and set(self.features) != set(other.features):
+            odd = [
+                f for f in self.features + other.features if (f in self.kinds) != (f in other.kinds)
+            ]
+            raise StateError(f"the states differ in their features: only one has {listing(odd)}")
+        if not self.kinds and other.kinds:
+            return other.union(self)
+        draft = Draft(self)
+        try:
+            draft.add_features([name for name in other.features if name not in self.kinds])
+            draft.match_targets([target.name for target in other.targets], whole=True)
+            for name in other.features:
+                draft.settle(name, other.kinds[name], "a value of the other state")
+            for name, label in other.levels:
+                draft.code(name, label)
+            if other.timed is not None:
+                draft.match_clock(other.timed)
+        except DataError as error:
+            raise StateError(f"the states cannot be merged: {error}") from None
+        return draft.schema
+
+
+class Draft:
+    """A schema that grows as data are read. `schema` is the original unless something was new."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema: Schema | None = schema
+        self._shared = True
+        self.options, self.timed = schema.options, schema.timed
+        self.kinds, self.levels = schema.kinds, schema.levels
+
+    @property
+    def schema(self) -> Schema:
+        if self._schema is None:
+            self._schema = Schema(self.options, self.kinds, self.levels, self.timed)
+            self._shared = True
+        return self._schema
+
+    def _edit(self) -> None:
+        if self._shared:
+            self.kinds, self.levels = dict(self.kinds), dict(self.levels)
+        self._schema, self._shared = None, False
+
+    def check_size(self, name: Hashable) -> None:
+        most = MOST_ROBUST_COLUMNS if self.options.robust else MOST_COLUMNS
+        if len(self.kinds) + len(self.levels) <= most:
+            return
+        owners = [owner for owner, _ in self.levels]
+        numbers = [n for n, kind in self.kinds.items() if kind not in CATEGORICAL]
+        has_target = any(isinstance(n, Target) for n in numbers)  # the first is not counted
+        if len(numbers) + len(owners) - has_target <= most:
+            return
+        blamed = max(set(owners), key=owners.count) if len(owners) > len(numbers) else name
+        raise DataError(
+            f"it takes the model past {most:,} columns, levels included"
+            f"{' (the limit with robust=True)' if self.options.robust else ''}; "
+            "to fit one model for each of its values, use groups (so.Grouped, or --by)",
+            label_of(blamed),
+        )
+
+    def add_features(self, names: Collection[Hashable]) -> None:
+        if not names:
+            return
+        self._edit()
+        for name in names:
+            if name == INTERCEPT and self.options.intercept:
+                raise DataError("the name is taken; rename it, or pass intercept=False", name)
+            declared = name in self.options.categories
+            self.kinds[plain(name)] = Kind.CATEGORY if declared else Kind.UNKNOWN
+        self.check_size(name)
+
+    def match_features(self, keys: Collection[Hashable]) -> None:
+        """Take in the keys of a row or table, as the options say."""
+        if self.options.features is not None:
+            return
+        new = [key for key in keys if key not in self.kinds]
+        if new and self.kinds and not self.options.sparse:
+            cause = "not one of the features, which the first rows fixed"
+            hint = suggestion(new[0], self.schema.features)
+            raise DataError(f"{cause}{hint} (sparse=True lets new features appear)", new[0])
+        if not self.kinds and not self.options.sparse:
+            for name in self.options.categories:
+                if name not in new:
+                    raise DataError(
+                        f"in categories, but not in the data{suggestion(name, new)}", name
+                    )
+        self.add_features(new)
+
+    def match_targets(self, names: list[Hashable], *, whole: bool) -> list[Target]:
+        """The target for each name. An unnamed one is the only target, whatever that is called."""
+        known, given = self.schema.targets, [Target(plain(name)) for name in names]
+        if not known and given:
+            self._edit()
+            self.kinds.update(dict.fromkeys(given, Kind.NUMBER))
+            self.check_size(given[-1])
+            return given
+        if len(known) == len(given) == 1 and None in (known[0].name, given[0].name):
+            if given[0].name is None:
+                return known
+            self._edit()
+            self.kinds = {given[0] if n == known[0] else n: k for n, k in self.kinds.items()}
+            return given
+        strays = [target for target in given if target not in self.kinds]
+        if strays or (whole and given and len(given) != len(known)):
+            have, got = listing(t.label for t in known), listing(t.label for t in given)
+            raise DataError(f"the targets are {have}, not {got}")
+        return given
+
+    def match_clock(self, timed: bool) -> None:
+        if self.timed is None and self.options.half_life:
+            self._edit()
+            self.timed = timed
+        elif self.timed is not None and self.timed != timed:
+            have = (
+                "by time, so every row needs t" if self.timed else "in rows, so no row may have t"
+            )
+            raise DataError(f"timed and untimed rows cannot mix: this model counts {have}")
+
+    def settle(self, name: Hashable, kind: Kind, example: str) -> None:
+        """Record what a feature holds, or refuse a mix of text and numbers."""
+        known = self.kinds[name]
+        if kind in (known, Kind.UNKNOWN):
+            return
+        if known is not Kind.UNKNOWN and (known in CATEGORICAL) != (kind in CATEGORICAL):
+            mix = "a number among text" if known in CATEGORICAL else "text among numbers"
+            raise DataError(
+                f"{example} is {mix}; convert it, or list the column in categories", name
+            )
+        if known is Kind.UNKNOWN or kind in (Kind.TIME, Kind.CATEGORY):
+            self._edit()
+            self.kinds[name] = kind
+
+    def code(self, name: Hashable, label: str) -> float:
+        if (name, label) not in self.levels:
+            self._edit()
+            self.levels[name, label] = len(self.levels) + 1
+            self.check_size(name)
+        return float(self.levels[name, label])
+
+    def cell(self, name: Hashable, value: Any) -> float:
+        """A feature's value as kernels take it: a number, a level's code, or NaN."""
+        kind = self.kinds[name]
+        if kind is Kind.NUMBER and type(value) in (float, int):
+            return checked_number(value, name)
+        if type(value) is str and (name, value) in self.levels:
+            return self.code(name, value)
+        if is_missing(value):
+            return math.nan
+        if kind is Kind.CATEGORY:
+            return self.code(name, to_label(value, name))
+        if isinstance(value, str):
+            text = str.__str__(value)
+            if reads_as_number(text):
+                raise DataError(
+                    f"{text!r} is a number written as text; convert it, "
+                    "or list the column in categories",
+                    name,
+                )
+            self.settle(name, Kind.TEXT, repr(text))
+            return self.code(name, text)
+        number = checked_number(value, name)
+        self.settle(name, Kind.TIME if is_time(value) else Kind.NUMBER, repr(plain(value)))
+        return number
+
+
+class Lookup(Draft):
+    """Reads data for a prediction. A level that the model has no figure for is NaN."""
+
+    def __init__(self, schema: Schema, known: Collection[tuple[Hashable, str]]) -> None:
+        super().__init__(schema)
+        self._known = known
+
+    def settle(self, name: Hashable, kind: Kind, example: str) -> None:
+        if self.kinds[name] is not Kind.UNKNOWN and (kind in CATEGORICAL) != (
+            self.kinds[name] in CATEGORICAL
+        ):
+            super().settle(name, kind, example)  # which refuses it
+
+    def code(self, name: Hashable, label: str) -> float:
+        return float(self.levels[name, label]) if (name, label) in self._known else math.nan

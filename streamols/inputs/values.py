@@ -1,0 +1,108 @@
+"""What a single value means: a number, a level, a key, or nothing."""
+
+import datetime as dt
+import math
+import numbers
+import re
+from collections.abc import Hashable
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from ..errors import DataError
+from ..kernels.loading import LARGEST_VALUE
+
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+_NUMERAL = re.compile(r"\s*[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*")
+
+
+def reads_as_number(text: str) -> bool:
+    return _NUMERAL.fullmatch(text) is not None
+
+
+def is_missing(value: Any) -> bool:
+    if value is None or value is np.ma.masked or type(value).__name__ in ("NAType", "NaTType"):
+        return True
+    return isinstance(value, float | np.generic | Decimal) and bool(value != value)
+
+
+def is_time(value: Any) -> bool:
+    return isinstance(value, dt.date | dt.timedelta | np.datetime64 | np.timedelta64)
+
+
+def seconds(times: Any) -> Any:
+    """numpy datetimes as seconds since 1970, or timedeltas as seconds. NaT becomes NaN."""
+    whole = times.astype(f"{times.dtype.kind}8[s]")
+    return whole.astype(np.int64) + (times - whole) / np.timedelta64(1, "s")
+
+
+def to_number(value: Any, column: Hashable) -> float:
+    """A value as a float64, NaN if it is missing. Naive datetimes are taken to be in UTC."""
+    if type(value) is float:
+        return value
+    if is_missing(value):
+        return math.nan
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return float(seconds(value))
+    if isinstance(value, numbers.Real | Decimal | np.bool_):
+        try:
+            return float(value)
+        except OverflowError:
+            return math.inf
+    if isinstance(value, dt.timedelta):
+        return value / dt.timedelta(seconds=1)
+    if isinstance(value, dt.date):
+        moment = value if isinstance(value, dt.datetime) else dt.datetime.combine(value, dt.time())
+        aware = moment if moment.tzinfo else moment.replace(tzinfo=dt.UTC)
+        return (aware - _EPOCH) / dt.timedelta(seconds=1)
+    shown = repr(str(value)) if isinstance(value, str) else repr(value)
+    kind = "text" if isinstance(value, str) else f"a {type(value).__name__}"
+    raise DataError(f"{shown[:60]} is {kind}, not a number", column)
+
+
+def out_of_range(value: float, column: Hashable, row: int | None = None) -> DataError:
+    if math.isinf(value):
+        return DataError(f"the value is infinite ({value})", column, row)
+    if abs(value) > LARGEST_VALUE:
+        return DataError(f"{value:g} is over the size limit of {LARGEST_VALUE:g}", column, row)
+    return DataError(f"the weight {value:g} is negative", column, row)
+
+
+def checked_number(value: Any, column: Hashable) -> float:
+    number = to_number(value, column)
+    if abs(number) > LARGEST_VALUE:
+        raise out_of_range(number, column)
+    return number
+
+
+def plain(value: Any) -> Any:
+    """A name or key as a built-in value, the same whichever library it came from."""
+    if isinstance(value, np.datetime64):
+        value = value.astype(value.dtype if value.dtype == "M8[D]" else "M8[us]")
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, tuple):
+        return tuple(map(plain, value))
+    if isinstance(value, float) and value.is_integer():
+        return int(value)  # a column of integers turns to floats when it gains a null
+    if isinstance(value, dt.datetime):
+        utc = value.astimezone(dt.UTC) if value.tzinfo else value
+        return dt.datetime.combine(utc.date(), utc.time())
+    return value
+
+
+def to_label(value: Any, column: Hashable) -> str:
+    """A level's label. 1, 1.0 and "1" are one level."""
+    value = plain(value)
+    if not isinstance(value, str | numbers.Real | Decimal | dt.date):
+        raise DataError(f"a {type(value).__name__} cannot be a level of a category", column)
+    if isinstance(value, float) and math.isinf(value):
+        raise out_of_range(value, column)
+    return str(value)
+
+
+def sorted_labels(labels: list[str]) -> list[str]:
+    """Labels in numeric order if they are all numbers, else in text order."""
+    by_text = sorted(labels)
+    return sorted(by_text, key=float) if all(map(reads_as_number, labels)) else by_text

@@ -1,0 +1,1 @@
+"""Arrays in, arrays out. This layer knows no column names, and only it imports numba."""

@@ -1,0 +1,203 @@
+"""From rows to a record of sums and its tally: the one path that every update takes.
+
+Inputs come in the order: numbers, category codes, weight, factor. The factor is a row's decay; it
+multiplies the weight but not the count. The record's columns are the constant, the numbers, and
+one indicator for each code; codes start at 1, and 0 is no level. A block of rows is loaded, screened if it holds anything odd, shifted
+to an origin (`centring`) and multiplied out (`products`). Indicators are never expanded: a row adds
+to its own levels' sums alone, so levels cost no time.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .centring import (
+    FIRST,
+    NEEDS_SCREENING,
+    NEW_ORIGIN,
+    ORIGIN,
+    ROWS_DEFERRED,
+    RUN_FIRST,
+    RUN_SECOND,
+    SECOND,
+    choose_origin,
+    extend_run,
+    shift_block,
+)
+from .compiling import helper, kernel
+from .loading import LARGEST_VALUE, load_block, screen
+from .memory import get, get_pair, store
+from .products import add_products, tile_space, unpack_tiles, whole_tiles
+from .records import Array, fill, merge, merging_space, overflowing_column, packed, record_size
+from .tally import COUNT, FACTORS, TOTALS, count_nonzero, weigh_rows
+from .vectors import LANES, pair
+
+
+class Shape(NamedTuple):
+    """How many numeric inputs, category inputs and levels there are."""
+
+    numbers: int
+    categories: int
+    levels: int
+
+    @property
+    def inputs(self) -> int:
+        return self.numbers + self.categories + 2
+
+    @property
+    def columns(self) -> int:
+        return 1 + self.numbers + self.levels
+
+
+def work_space(shape: Shape, rows: int, weighted: bool) -> tuple[object, ...]:
+    """The arguments of `accumulate` that are only scratch."""
+    dense = whole_tiles(1 + shape.numbers)
+    # Narrow blocks fit the first-level cache; wide ones must be long to repay summing each tile.
+    longest = 512 if dense <= 4 or dense > 32 else 256
+    pitch = min(longest, -(-max(rows, 1) // LANES) * LANES) + LANES
+    span = (dense + shape.categories + 3) * pitch
+    block = np.zeros((3 if weighted else 1) * span + LANES)
+    aligned = block[-block.ctypes.data % 64 // 8 :] if rows > longest else block
+    return (
+        aligned,
+        pitch,
+        span if weighted else 0,
+        np.zeros(tile_space(dense)),
+        np.zeros(record_size(shape.columns)),
+        np.zeros((5, dense)),
+        merging_space(shape.columns),
+        np.empty((shape.inputs, 2), np.int64),
+    )
+
+
+@helper
+def _add_levels(
+    sums: Array, block: Array, pitch: int, dense: int, categories: int, rows: int, weighted: int
+) -> None:
+    for row in range(rows):
+        weight = get(block, weighted + row)
+        for first in range(categories if weight > 0.0 else 0):
+            level = dense - 1 + int(get(block, (dense + first) * pitch + row))
+            if level < dense:
+                continue
+            for j in range(dense):
+                low = get(block, 2 * weighted + j * pitch + row) if weighted else 0.0
+                value = pair(get(block, weighted + j * pitch + row), low)
+                store(sums, packed(level, j), get_pair(sums, packed(level, j)) + value)
+            for second in range(first + 1):
+                other = dense - 1 + int(get(block, (dense + second) * pitch + row))
+                if other >= dense:
+                    at = packed(max(level, other), min(level, other))
+                    store(sums, at, get_pair(sums, at) + weight)
+
+
+@helper
+def _list_upcoming(upcoming: Array, columns: Array, start: int, rows: int) -> int:
+    """List the runs of memory that hold the given rows, and return how many there are."""
+    runs = 0
+    for column in range(len(columns) if rows > 0 else 0):
+        address, stride = columns[column, 0] + start * columns[column, 1], columns[column, 1]
+        if stride > 0 and not (runs and upcoming[runs - 1, 0] <= address < upcoming[runs - 1, 1]):
+            upcoming[runs, 0], upcoming[runs, 1] = address, address + rows * stride
+            runs += 1
+    return runs
+
+
+@helper
+def _close_run(record: Array, run: Array, tiles: Array, dense: int, k: int, space: Array) -> None:
+    """Add the run of blocks that shared an origin to the record, and empty it."""
+    unpack_tiles(run[k:], tiles, dense)
+    merge(record, record, 1.0, run, 1.0, k, space)
+    fill(tiles, 0, len(tiles), 0.0)
+    fill(run, k, len(run), 0.0)
+
+
+@kernel
+def accumulate(
+    records: Array,
+    tallies: Array,
+    edges: Array,
+    columns: Array,
+    numbers: int,
+    k: int,
+    frequency: bool,
+    block: Array,
+    pitch: int,
+    weighted: int,
+    tiles: Array,
+    run: Array,
+    stats: Array,
+    space: Array,
+    upcoming: Array,
+) -> tuple[int, int]:
+    """Add rows `edges[slot]` to `edges[slot + 1]` to each slot's record and tally.
+
+    Returns (row, input) for a bad value, (-1, column) for an overflow, or else (-1, -1).
+    """
+    inputs, dense, longest = len(columns), 1 + numbers, pitch - LANES
+    categories, values = inputs - 2 - numbers, columns[: inputs - 2]
+    loaded, weights = block[pitch:], block[(inputs - 1) * pitch :]
+    factors, counts = block[inputs * pitch :], block[(inputs + 1) * pitch :]
+    origin, norms = stats[ORIGIN, :dense], stats[SECOND]
+    for slot in range(len(records)):
+        record, tally, stop = records[slot], tallies[slot], edges[slot + 1]
+        fill(run, 0, dense, 0.0)
+        for start in range(edges[slot], stop, longest):
+            rows = min(longest, stop - start)
+            plain, fresh = not (weighted or categories), True
+            while True:  # once, unless the block has to be screened or split
+                load_block(loaded, pitch, values, start, rows)
+                fill(block, 0, pitch, 1.0)
+                if fresh:
+                    fill(counts, 0, rows, 1.0)
+                    fill(counts, rows, pitch, 0.0)
+                if fresh and not plain:
+                    load_block(weights, pitch, columns[inputs - 2 :], start, rows)
+                    bad = screen(
+                        loaded,
+                        pitch,
+                        inputs,
+                        inputs - 2,
+                        rows,
+                        counts,
+                        tally[TOTALS:],
+                        LARGEST_VALUE,
+                    )
+                    if bad >= 0:
+                        return start + bad % pitch, bad // pitch
+                    weigh_rows(tally, counts, weights, factors, rows, frequency)
+                row_weights, deferred = counts if plain else weights, factors
+                outcome = choose_origin(
+                    run, stats, dense, block, pitch, row_weights, deferred, rows, plain
+                )
+                if outcome == NEEDS_SCREENING:
+                    plain = False
+                    continue
+                if fresh:
+                    count_nonzero(
+                        tally[TOTALS + inputs :], block, pitch, dense, categories, counts, rows
+                    )
+                    if plain:
+                        tally[COUNT] += rows
+                        tally[FACTORS] += rows
+                if outcome & NEW_ORIGIN and stats[RUN_FIRST, 0] > 0.0:
+                    _close_run(record, run, tiles, dense, k, space)
+                extend_run(run, stats, dense, outcome & NEW_ORIGIN)
+                shift_block(block, pitch, origin, row_weights, rows, plain, weighted)
+                if stats[FIRST, 0] > 0.0:
+                    ahead = min(longest, edges[-1] - start - rows)
+                    runs = upcoming[: _list_upcoming(upcoming, columns, start + rows, ahead)]
+                    add_products(tiles, block, pitch, dense, rows, norms, weighted, runs)
+                    _add_levels(run[k:], block, pitch, dense, categories, rows, weighted)
+                if not outcome & ROWS_DEFERRED:
+                    break
+                fresh = False
+                for row in range(rows):
+                    store(weights, row, get(deferred, row))
+        _close_run(record, run, tiles, dense, k, space)
+        fill(stats[RUN_FIRST], 0, dense, 0.0)
+        fill(stats[RUN_SECOND], 0, dense, 0.0)
+        column = overflowing_column(record, k)
+        if column >= 0:
+            return -1, column
+    return -1, -1

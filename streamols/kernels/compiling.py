@@ -1,0 +1,45 @@
+"""How kernels are compiled and cached.
+
+No kernel uses fast-math, which would delete the compensation, and none allocates: callers pass
+the work space in. That lets them run without reference counts and without the GIL.
+"""
+
+import contextlib
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+
+Kernel = Callable[..., Any]
+
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+# numba notices a change only in a kernel's own file, so the cache is keyed on all of them.
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_BUILD = f"{zlib.crc32(_SOURCES):08x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
+
+
+def kernel(function: Kernel, *, nogil: bool = True) -> Kernel:
+    """Compile a function that Python calls, cached on disk wherever a folder is writable."""
+    function.__qualname__ += f"_{_BUILD}"
+    compiled = numba.njit(nogil=nogil, **_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):
+        compiled.enable_caching()
+    return compiled
+
+
+def brief_kernel(function: Kernel) -> Kernel:
+    """Compile a per-event kernel, for which releasing the GIL would cost more than the work."""
+    return kernel(function, nogil=False)
+
+
+def helper(function: Kernel) -> Kernel:
+    """Compile a function that only kernels call."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def inlined(function: Kernel) -> Kernel:
+    """Compile a helper so small that calling it would cost more than running it."""
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)

@@ -1,0 +1,198 @@
+"""Factoring the sums as L D L' in double-double, and reading regressions off the factor.
+
+Columns are taken in order: the constant, the terms, the targets. The relative error of a solution
+is near 2^-100 times the square of the centred and scaled condition number. There are no square
+roots, so scaling the columns by powers of two would change no digit.
+
+A term is aliased when its residual norm on the earlier kept terms is at most t[j] + sum |c[i]| t[i]
+for that regression's slopes c. Each t is 4 * 2^-53 of a column's uncentred norm, the rounding of
+the inputs, plus 2^-46 of its norm about the origin, the rounding of the sums.
+
+Without an intercept, the centred sums are factored all the same and the row of means is rotated in
+on the way (Gentleman 1973), so a large offset is never squared.
+
+`work` is a double-double matrix. On and above its diagonal are the eliminated sums; below it is L,
+in uncentred coordinates; the rows named here follow. See `memory` for `problems`.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .compiling import helper, inlined
+from .memory import Problems, entry, entry_pair, get, get_pair, load_pair, set_entry, store
+from .records import Array, packed
+from .vectors import LANES, high_part, if_above, lane_max, larger, magnitude, pair, root, splat
+
+(ORIGIN, WORN, PIVOT, INVERSE, TOTAL, SLOPES, TOLERANCE, NORM, LIMIT) = range(9)
+(_REACH, _CENTRED_INVERSE, _KEEP, _GAIN, _LEAD, _PENDING) = range(9, 15)
+EXTRA_ROWS = 15
+
+INPUT_ROUNDING, SUMS_ROUNDING = 4 * 2.0**-53, 2.0**-46
+SMALLEST_SUM = 1e-280  # below it, the low half of a double-double underflows
+
+
+def row_pitch(size: int, problems: Problems) -> int:
+    """A lone problem's rows are padded, because its vectors run along them and overshoot."""
+    return size if len(problems) > 1 else size + LANES
+
+
+def factoring_space(size: int, problems: Problems) -> Array:
+    return np.zeros(2 * (size + EXTRA_ROWS) * row_pitch(size, problems) * len(problems))
+
+
+@helper
+def gather(
+    work: Array, pitch: int, lane: int, width: int, record: Array, k: int, order: Array
+) -> None:
+    """Copy a record's columns `order` into one lane of `work`."""
+    size, sums = len(order), record[k:]
+    for a in range(size):
+        i = order[a]
+        store(work, ((size + ORIGIN) * pitch + a) * width + lane, get(record, i))
+        for b in range(a, size):
+            j = order[b]
+            at = packed(i, j) if i > j else packed(j, i)
+            store(work, (a * pitch + b) * width + lane, get_pair(sums, at))
+
+
+@helper
+def drop(work: Array, size: int, lane: int, dropped: Array) -> None:
+    """Zero some columns of one of many problems, so that they come out as aliased."""
+    for a in range(len(dropped)):
+        for b in range(size if dropped[a] else 0):
+            at = a * size + b if a < b else b * size + a
+            store(work, at * LANES + lane, pair(0.0, 0.0))
+
+
+@inlined
+def subtract_multiple(
+    out: Array, at: int, factor: Any, source: Array, start: int, count: int, problems: Problems
+) -> None:
+    width = len(problems)
+    for offset in range(0, count * width, LANES):
+        change = factor * load_pair(source, start * width + offset)
+        store(out, at * width + offset, load_pair(out, at * width + offset) - change)
+
+
+@helper
+def regress(work: Array, size: int, pitch: int, j: int, problems: Problems) -> None:
+    """Leave in the SLOPES row the regression of column j on the kept terms before it."""
+    pending, slopes = (size + _PENDING) * pitch, (size + SLOPES) * pitch
+    for i in range(j):
+        set_entry(work, pending + i, problems, entry_pair(work, j * pitch + i, problems))
+    for i in range(j - 1, -1, -1):
+        slope = entry_pair(work, pending + i, problems)
+        set_entry(work, slopes + i, problems, slope)
+        subtract_multiple(work, pending, slope, work, i * pitch, i, problems)
+
+
+@inlined
+def _weighted_size(work: Array, slopes: int, sizes: int, j: int, problems: Problems) -> Any:
+    total = splat(0.0)
+    for i in range(j):
+        total += magnitude(entry(work, slopes + i, problems)) * entry(work, sizes + i, problems)
+    return total
+
+
+@helper
+def factor(
+    work: Array,
+    size: int,
+    pitch: int,
+    terms: int,
+    intercept: bool,
+    ridge: float,
+    problems: Problems,
+) -> None:
+    """Factor in place. Columns from `terms` on are targets: their PIVOT is a residual sum."""
+    extra, zero = size * pitch, splat(pair(0.0, 0.0))
+    weight = mean_weight = entry_pair(work, 0, problems)
+    for j in range(size):
+        row, own = j * pitch, extra + j
+        origin = entry(work, own + ORIGIN * pitch, problems)
+        first, second = entry_pair(work, j, problems), entry_pair(work, row + j, problems)
+        squares = second + (first * 2.0 + weight * origin) * origin
+        norm = root(magnitude(high_part(squares)))
+        scale = magnitude(high_part(second)) + entry(work, own + WORN * pitch, problems)
+        tolerance = norm * INPUT_ROUNDING + root(scale) * (SUMS_ROUNDING if j else 0.0)
+        set_entry(work, own + TOLERANCE * pitch, problems, tolerance)
+        set_entry(work, own + NORM * pitch, problems, norm)
+
+        mean, total = zero, squares
+        for i in range(j):
+            inverse = entry_pair(work, extra + _CENTRED_INVERSE * pitch + i, problems)
+            multiple = entry_pair(work, i * pitch + j, problems) * inverse
+            subtract_multiple(work, row + j, multiple, work, i * pitch + j, size - j, problems)
+            if i == 0:
+                mean = multiple + origin
+                multiple = mean if intercept else zero
+                total = entry_pair(work, row + j, problems) if intercept else squares
+            elif not intercept:
+                gained = entry_pair(work, extra + _GAIN * pitch + i, problems) * mean
+                mean -= entry_pair(work, extra + _LEAD * pitch + i, problems) * multiple
+                multiple = entry_pair(work, extra + _KEEP * pitch + i, problems) * multiple + gained
+            set_entry(work, row + i, problems, multiple)
+
+        centred = entry_pair(work, row + j, problems) + (ridge if 0 < j < terms else 0.0)
+        noise = larger(scale * 2.0**-100, SMALLEST_SUM)
+        pivot = centred = if_above(high_part(centred), noise, centred, 0.0)
+        if not intercept:
+            pivot += mean_weight * mean * mean
+        set_entry(work, own + PIVOT * pitch, problems, pivot)
+        set_entry(
+            work, own + TOTAL * pitch, problems, if_above(high_part(total), noise, total, 0.0)
+        )
+        if j >= terms:
+            continue
+
+        # A cheap upper bound clears most columns without finding their slopes.
+        reach = tolerance + _weighted_size(work, row, extra + _REACH * pitch, j, problems)
+        if lane_max(if_above(high_part(pivot), reach * reach * 1e6, splat(0.0), 1.0) * norm) > 0.0:
+            regress(work, size, pitch, j, problems)
+            slopes, tolerances = extra + SLOPES * pitch, extra + TOLERANCE * pitch
+            reach = tolerance + _weighted_size(work, slopes, tolerances, j, problems)
+        set_entry(work, own + _REACH * pitch, problems, reach)
+        limit = larger(reach * reach, SMALLEST_SUM)
+        set_entry(work, own + LIMIT * pitch, problems, limit)
+        centred_inverse = inverse = if_above(high_part(pivot), limit, 1.0 / pivot, 0.0)
+        if j and not intercept:
+            centred_inverse = if_above(high_part(centred), 0.0, 1.0 / centred, 0.0)
+            centred_inverse = if_above(high_part(inverse), 0.0, centred_inverse, 0.0)
+            set_entry(work, own + _KEEP * pitch, problems, centred * inverse)
+            set_entry(work, own + _GAIN * pitch, problems, mean_weight * mean * inverse)
+            set_entry(work, own + _LEAD * pitch, problems, mean)
+            mean_weight = mean_weight * if_above(high_part(inverse), 0.0, centred * inverse, 1.0)
+        set_entry(work, own + _CENTRED_INVERSE * pitch, problems, centred_inverse)
+        set_entry(work, own + INVERSE * pitch, problems, inverse if j or intercept else zero)
+
+
+@helper
+def invert(out: Array, work: Array, size: int, pitch: int, terms: int, problems: Problems) -> None:
+    """Write the inverse of L, whose rows combine the terms into orthogonal columns."""
+    for j in range(terms):
+        regress(work, size, pitch, j, problems)
+        for i in range(j):
+            slope = entry_pair(work, (size + SLOPES) * pitch + i, problems)
+            set_entry(out, j * pitch + i, problems, slope * -1.0)
+        set_entry(out, j * pitch + j, problems, pair(1.0, 0.0))
+
+
+@helper
+def multiply(
+    out: Array,
+    left: Array,
+    left_steps: tuple[int, int],
+    right: Array,
+    shape: tuple[int, int, int],
+    pitch: int,
+    problems: Problems,
+) -> None:
+    """out = left @ right, for `shape` (rows, inner, columns). `left` may have any strides."""
+    for i in range(shape[0]):
+        for j in range(shape[2]):
+            set_entry(out, i * pitch + j, problems, pair(0.0, 0.0))
+        for j in range(shape[1]):
+            scale = entry_pair(left, i * left_steps[0] + j * left_steps[1], problems) * -1.0
+            if lane_max(magnitude(high_part(scale))) != 0.0:
+                subtract_multiple(out, i * pitch, scale, right, j * pitch, shape[2], problems)

@@ -1,0 +1,128 @@
+"""Reading a caller's columns, in any layout, into a block that fits the cache.
+
+A column is described by its address, stride and element type, so one compiled kernel serves C and
+Fortran order, frames, and read-only Arrow memory, with no copy of the whole.
+"""
+
+import numpy as np
+from llvmlite import ir
+
+from .compiling import helper, inlined, kernel
+from .memory import get, load, store, strided_reader
+from .records import Array, fill
+from .vectors import LANES, lane_max, lane_sum, magnitude, splat
+
+LARGEST_VALUE = 1e100
+FLOAT64, FLOAT32, INT64 = range(3)
+ELEMENT_TYPES = {np.dtype("f8"): FLOAT64, np.dtype("f4"): FLOAT32, np.dtype("i8"): INT64}
+
+_adjacent_float64 = strided_reader(ir.DoubleType(), LANES, contiguous=True)
+_strided_float64 = strided_reader(ir.DoubleType(), LANES)
+_strided_float32 = strided_reader(ir.FloatType(), LANES)
+_strided_int64 = strided_reader(ir.IntType(64), LANES)
+_one_float64 = strided_reader(ir.DoubleType(), 1)
+_one_float32 = strided_reader(ir.FloatType(), 1)
+_one_int64 = strided_reader(ir.IntType(64), 1)
+
+
+@inlined
+def read_value(columns: Array, column: int, row: int) -> float:
+    address, kind = columns[column, 0] + row * columns[column, 1], columns[column, 2]
+    if kind == FLOAT64:
+        return _one_float64(address, 0)
+    return _one_float32(address, 0) if kind == FLOAT32 else _one_int64(address, 0)
+
+
+@helper
+def load_block(block: Array, pitch: int, columns: Array, start: int, rows: int) -> None:
+    """Copy rows into `block`, a column every `pitch` floats, padded with 0 to whole vectors."""
+    whole = rows - rows % LANES
+    # Row-major input is read a few rows at a time, so that memory is still walked in order.
+    step = 4 * LANES if columns[0, 1] > 64 else pitch
+    for first in range(0, whole, step):
+        last = min(first + step, whole)
+        for column in range(len(columns)):
+            stride, kind = columns[column, 1], columns[column, 2]
+            address, out = columns[column, 0] + (start + first) * stride, column * pitch
+            for row in range(first, last, LANES):
+                if kind == FLOAT64 and stride == 8:
+                    values = _adjacent_float64(address, stride)
+                elif kind == FLOAT64:
+                    values = _strided_float64(address, stride)
+                elif kind == FLOAT32:
+                    values = _strided_float32(address, stride)
+                else:
+                    values = _strided_int64(address, stride)
+                store(block, out + row, values)
+                address += LANES * stride
+    if whole < rows:
+        for column in range(len(columns)):
+            store(block, column * pitch + whole, splat(0.0))
+            for row in range(whole, rows):
+                store(block, column * pitch + row, read_value(columns, column, start + row))
+
+
+@helper
+def screen(
+    block: Array,
+    pitch: int,
+    columns: int,
+    weight: int,
+    rows: int,
+    used: Array,
+    missing: Array,
+    limit: float,
+) -> int:
+    """Clear `used` for rows with a NaN, and count those by column.
+
+    Returns the place in `block` of a value that is out of range, or -1. `weight` is the column
+    that must not be negative. Rows of weight 0 count for nothing, not even as missing.
+    """
+    for column in range(columns):
+        for first in range(0, rows, LANES):
+            size = lane_sum(magnitude(load(block, column * pitch + first)))
+            if size <= limit and (
+                column != weight or lane_max(load(block, column * pitch + first) * -1.0) <= 0.0
+            ):
+                continue
+            for row in range(first, min(first + LANES, rows)):
+                value = get(block, column * pitch + row)
+                if abs(value) > limit or (column == weight and value < 0.0):
+                    return column * pitch + row
+                if value != value:
+                    store(used, row, 0.0)
+                    if weight < 0 or get(block, weight * pitch + row) != 0.0:
+                        missing[column] += 1.0
+    return -1
+
+
+@kernel
+def find_complete_rows(
+    used: Array,
+    columns: Array,
+    weight: int,
+    start: int,
+    stop: int,
+    block: Array,
+    missing: Array,
+    limit: float,
+) -> tuple[int, int]:
+    """Set `used` to 1 for rows with no NaN. Return the row and column of a bad value, or -1s."""
+    pitch = len(block) // len(columns)
+    fill(used, start, stop, 1.0)
+    for first in range(start, stop, pitch):
+        rows = min(pitch, stop - first)
+        load_block(block, pitch, columns, first, rows)
+        bad = screen(block, pitch, len(columns), weight, rows, used[first:], missing, limit)
+        if bad >= 0:
+            return first + bad % pitch, bad // pitch
+    return -1, -1
+
+
+@kernel
+def scatter_rows(out: Array, places: Array, columns: Array, start: int, stop: int) -> None:
+    """Copy each row to `out[places[row]]`, which keeps a row's values together in memory."""
+    for row in range(start, stop):
+        target = out[places[row]]
+        for column in range(len(columns)):
+            store(target, column, read_value(columns, column, row))

@@ -1,0 +1,139 @@
+"""Many small fits at once, one in each lane of a vector.
+
+Each gives a row of results: the coefficients, NaN where aliased; the figures named below; and on
+request each coefficient's variance for unit noise. Under decay that variance is the diagonal of
+A^-1 B A^-1, and TRACE is that of A^-1 B.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from . import factoring
+from .compiling import helper, kernel
+from .factoring import (
+    INVERSE,
+    ORIGIN,
+    PIVOT,
+    SLOPES,
+    TOTAL,
+    drop,
+    factor,
+    gather,
+    invert,
+    multiply,
+    regress,
+)
+from .memory import MANY_PROBLEMS, Problems, entry, entry_pair, get, set_entry, store
+from .records import Array
+from .vectors import LANES, if_above, larger, pair, rounded, splat
+
+RESIDUAL, EXPLAINED, TRACE = range(3)
+FIGURES = 3
+
+
+class Batch(NamedTuple):
+    """What to solve, and the space to do it in."""
+
+    order: Array
+    intercept: bool
+    ridge: float
+    errors: bool
+    decays: bool
+    spaces: Array  # the sums A, the sums B, and four matrices of scratch
+    problems: Problems = MANY_PROBLEMS
+
+
+def new_batch(order: Array, intercept: bool, ridge: float, errors: bool, decays: bool) -> Batch:
+    length = len(factoring.factoring_space(len(order), MANY_PROBLEMS))
+    raw = np.zeros(6 * length + LANES)
+    aligned = raw[-raw.ctypes.data % 64 // 8 :][: 6 * length]
+    return Batch(order, intercept, ridge, errors, decays and errors, aligned.reshape(6, length))
+
+
+def result_size(terms: int, errors: bool) -> int:
+    return terms + FIGURES + (terms if errors else 0)
+
+
+@helper
+def _unit_variances(out: Array, batch: Batch) -> None:
+    """Leave the variances in `out` after the figures, and set TRACE."""
+    size, problems = len(batch.order), batch.problems
+    work, squared, inverse = batch.spaces[0], batch.spaces[1], batch.spaces[2]
+    scaled, product = batch.spaces[3], batch.spaces[4]
+    terms, zero = size - 1, splat(pair(0.0, 0.0))
+    invert(inverse, work, size, size, terms, problems)
+    for j in range(terms):
+        scale, constant = entry_pair(work, (size + INVERSE) * size + j, problems), zero
+        for i in range(j, -1, -1):
+            value = entry_pair(inverse, j * size + i, problems) * scale
+            constant += value * entry(squared, (size + ORIGIN) * size + i, problems)
+            set_entry(scaled, j * size + i, problems, value if i else value + constant)
+            set_entry(squared, j * size + i, problems, entry_pair(squared, i * size + j, problems))
+        for i in range(j + 1, terms):
+            set_entry(scaled, j * size + i, problems, zero)
+    left, right, trace = inverse, scaled, zero
+    if batch.decays:
+        shape = (terms, terms, terms)
+        multiply(product, scaled, (size, 1), squared, shape, size, problems)
+        for j in range(terms):
+            pivot = entry_pair(work, (size + PIVOT) * size + j, problems)
+            for at in range(j * size, j * size + j + 1):
+                value = entry_pair(scaled, at, problems) * pivot
+                trace += entry_pair(product, at, problems) * value
+        multiply(squared, product, (1, size), inverse, shape, size, problems)
+        multiply(product, scaled, (1, size), inverse, shape, size, problems)
+        left, right = squared, product
+    set_entry(out, terms + TRACE, problems, rounded(trace))
+    for i in range(terms):
+        total = zero
+        for at in range(i, terms * size, size):
+            total += entry_pair(left, at, problems) * entry_pair(right, at, problems)
+        set_entry(out, terms + FIGURES + i, problems, rounded(total))
+
+
+@helper
+def solve_lanes(results: Array, rows: Array, batch: Batch) -> None:
+    """Solve the gathered lanes, and write lane i to `results[rows[i]]`."""
+    size, problems, work, out = len(batch.order), batch.problems, batch.spaces[0], batch.spaces[5]
+    terms = size - 1
+    factor(work, size, size, terms, batch.intercept, batch.ridge, problems)
+    regress(work, size, size, terms, problems)
+    for i in range(terms):
+        slope = rounded(entry_pair(work, (size + SLOPES) * size + i, problems))
+        kept = entry(work, (size + INVERSE) * size + i, problems)
+        set_entry(out, i, problems, if_above(kept, 0.0, slope, np.nan))
+    residual = entry_pair(work, (size + PIVOT) * size + terms, problems)
+    explained = entry_pair(work, (size + TOTAL) * size + terms, problems) - residual
+    set_entry(out, terms + RESIDUAL, problems, rounded(residual))
+    set_entry(out, terms + EXPLAINED, problems, larger(rounded(explained), 0.0))
+    if batch.errors:
+        _unit_variances(out, batch)
+    for lane in range(len(rows)):
+        result = results[rows[lane]]
+        for i in range(len(result)):
+            store(result, i, get(out, i * LANES + lane))
+
+
+@helper
+def load_lane(
+    batch: Batch, lane: int, first: Array, second: Array, k: int, dropped: Array, row: int
+) -> None:
+    """Put one problem in a lane. `dropped[row]`, if there are any, marks columns to leave out."""
+    size = len(batch.order)
+    gather(batch.spaces[0], size, lane, len(batch.problems), first, k, batch.order)
+    if batch.decays:
+        gather(batch.spaces[1], size, lane, len(batch.problems), second, k, batch.order)
+    if len(dropped):
+        drop(batch.spaces[0], size, lane, dropped[row])
+
+
+@kernel
+def solve_records(
+    results: Array, first: Array, second: Array, k: int, dropped: Array, slots: Array, batch: Batch
+) -> None:
+    for start in range(0, len(slots), LANES):
+        rows = slots[start : start + LANES]
+        for lane in range(len(rows)):
+            load_lane(batch, lane, first[rows[lane]], second[rows[lane]], k, dropped, rows[lane])
+        solve_lanes(results, rows, batch)

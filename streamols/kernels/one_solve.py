@@ -1,0 +1,93 @@
+"""The factor of one record, as Python sees it."""
+
+from functools import cached_property
+
+import numpy as np
+
+from . import factoring
+from .compiling import kernel
+from .doubled import Doubled
+from .factoring import factor, factoring_space, gather, invert, regress, row_pitch
+from .memory import ONE_PROBLEM, Problems
+from .records import Array
+
+
+@kernel
+def _factor(
+    work: Array,
+    pitch: int,
+    record: Array,
+    k: int,
+    order: Array,
+    terms: int,
+    intercept: bool,
+    ridge: float,
+    problems: Problems,
+) -> None:
+    gather(work, pitch, len(problems) - 1, len(problems), record, k, order)
+    factor(work, len(order), pitch, terms, intercept, ridge, problems)
+    regress(work, len(order), pitch, len(order) - 1, problems)
+
+
+@kernel
+def _invert(out: Array, work: Array, size: int, pitch: int, terms: int, problems: Problems) -> None:
+    invert(out, work, size, pitch, terms, problems)
+
+
+class Factor:
+    """L D L' for a record's columns `order`: the constant, then terms, then `targets` targets.
+
+    `slopes` regress the last target on the terms, with 0 for those that are not `kept`.
+    """
+
+    def __init__(
+        self,
+        record: Array,
+        k: int,
+        order: Array,
+        *,
+        intercept: bool,
+        ridge: float = 0.0,
+        worn: Array | None = None,
+        targets: int = 1,
+    ) -> None:
+        self.size, self.terms = len(order), len(order) - targets
+        self._pitch = row_pitch(self.size, ONE_PROBLEM)
+        work = factoring_space(self.size, ONE_PROBLEM)
+        self._work = work.reshape(2, -1, self._pitch)
+        if worn is not None:
+            self._work[0, self.size + factoring.WORN, : self.size] = worn[order]
+        _factor(work, self._pitch, record, k, order, self.terms, intercept, ridge, ONE_PROBLEM)
+        self.slopes = Doubled(self.row(factoring.SLOPES).parts[:, : self.terms].copy())
+        self.inverse_pivots = self.row(factoring.INVERSE).rounded()[: self.terms]
+        self.kept = self.inverse_pivots > 0.0
+
+    def row(self, name: int) -> Doubled:
+        """One of the rows named in `factoring`."""
+        return Doubled(self._work[:, self.size + name, : self.size])
+
+    def squares(self) -> tuple[float, float]:
+        """The last target's residual and explained sums of squares."""
+        residual = self._work[:, self.size + factoring.PIVOT, self.size - 1].tolist()
+        total = self._work[:, self.size + factoring.TOTAL, self.size - 1].tolist()
+        explained = (total[0] - residual[0]) + (total[1] - residual[1])
+        return sum(residual), max(explained, 0.0)
+
+    def signed_pivots(self) -> Array:
+        """The centred pivots before any is raised to 0. Real rows never give a negative one."""
+        return self._work[0].diagonal()[: self.size]
+
+    def lower(self) -> Doubled:
+        """L, without its unit diagonal."""
+        return Doubled(np.tril(self._work[:, : self.size, : self.size], -1))
+
+    def basis(self) -> Doubled:
+        """A row for each kept term; they combine the terms into orthonormal columns."""
+        return self._basis
+
+    @cached_property
+    def _basis(self) -> Doubled:
+        out = np.zeros((2, self.terms, self._pitch))
+        _invert(out.ravel(), self._work.flatten(), self.size, self._pitch, self.terms, ONE_PROBLEM)
+        rows = Doubled(out[:, self.kept, : self.terms])
+        return rows * np.sqrt(self.inverse_pivots[self.kept, None])

@@ -1,0 +1,105 @@
+"""Columns of a caller's memory, described so that kernels can read them in place."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from .loading import ELEMENT_TYPES, LARGEST_VALUE, find_complete_rows, scatter_rows
+from .records import Array
+from .threads import in_parts
+
+# Address, stride, element type, and the array that keeps the memory alive.
+Column = tuple[int, int, int, Any]
+
+
+class OutOfRange(ValueError):
+    """A value that no sum may take in. The layers above know the column's name."""
+
+    def __init__(self, row: int, column: int, value: float) -> None:
+        super().__init__(row, column, value)
+        self.row, self.column, self.value = row, column, value
+
+
+def readable(values: Array) -> Array:
+    """The array itself if kernels can read its element type, else a float64 copy."""
+    return values if values.dtype in ELEMENT_TYPES else values.astype(np.float64)
+
+
+def column_of(values: Array) -> Column:
+    values = readable(values)
+    return values.ctypes.data, values.strides[0], ELEMENT_TYPES[values.dtype], values
+
+
+def columns_of(matrix: Array) -> list[Column]:
+    matrix = readable(matrix)
+    address, (down, across), kind = matrix.ctypes.data, matrix.strides, ELEMENT_TYPES[matrix.dtype]
+    return [(address + j * across, down, kind, matrix) for j in range(matrix.shape[1])]
+
+
+def constant(value: float) -> Column:
+    return column_of(np.broadcast_to(float(value), 2))
+
+
+ZEROS, ONES, NANS = constant(0.0), constant(1.0), constant(np.nan)
+
+
+def address_table(columns: list[Column]) -> Array:
+    flat = list(chain.from_iterable(columns))
+    del flat[3::4]
+    return np.array(flat, np.int64).reshape(-1, 3)
+
+
+def value_at(column: Column, row: int) -> float:
+    out = np.empty((1, 1))
+    shifted = (column[0] + row * column[1], *column[1:])
+    scatter_rows(out, np.zeros(1, np.int64), address_table([shifted]), 0, 1)
+    return float(out[0, 0])
+
+
+@dataclass
+class Rows:
+    """Rows to learn from. `values` are the numbers, then the category codes."""
+
+    count: int
+    values: list[Column]
+    weights: Array | None = None
+    times: Array | None = None
+
+    def inputs(self, last: Array | None) -> list[Column]:
+        """The values, the weight, and `last`: the times or the factors made from them."""
+        extras = [ONES if part is None else column_of(part) for part in (self.weights, last)]
+        return self.values + extras
+
+    def out_of_range(self, row: int, column: int) -> OutOfRange:
+        return OutOfRange(row, column, value_at(self.inputs(self.times)[column], row))
+
+    def usable(self, limit: float = LARGEST_VALUE) -> Array:
+        """Each row's weight, or 0 where it has a missing value. Checks every value's range."""
+        columns = self.inputs(self.times)
+        table, used, width = address_table(columns), np.empty(self.count), len(columns)
+
+        def work(start: int, stop: int) -> tuple[int, int]:
+            space = np.empty(width * 128), np.zeros(width)
+            return find_complete_rows(used, table, width - 2, start, stop, *space, limit)
+
+        for row, column in in_parts(work, self.count, self.count * width):
+            if row >= 0:
+                raise self.out_of_range(row, column)
+        return used if self.weights is None else np.where(used, self.weights, 0.0)
+
+    def matrix(self, places: Array | None = None, spare: int = 0) -> Array:
+        """A row-major copy of the inputs, with row i moved to `places[i]`."""
+        columns = self.inputs(self.times)
+        out, table = np.empty((self.count, len(columns) + spare)), address_table(columns)
+        places = np.arange(self.count) if places is None else places
+        in_parts(lambda a, b: scatter_rows(out, places, table, a, b), self.count, 2.0 * out.size)
+        return out
+
+    @classmethod
+    def from_matrix(cls, matrix: Array, *, weighted: bool, timed: bool) -> Rows:
+        weights, times = matrix[:, -2] if weighted else None, matrix[:, -1] if timed else None
+        return cls(len(matrix), columns_of(matrix)[:-2], weights, times)

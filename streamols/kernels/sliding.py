@@ -1,0 +1,233 @@
+"""The sums of a window at every row, by additions only, and the fit of each.
+
+A window is split at a row. The part from the split on is one growing record; for the part before
+it there is a record for each possible start. When the start passes the split, the split moves to
+the current row and those records are made again, so each row is added twice. A long window keeps
+only a stretch of them, and checkpoints to make the next stretch from.
+
+A row is subtracted from the origin exactly, as a double-double. Both parts start from the split
+row as their origin, so they usually add entry by entry. That row is in every window they serve; the
+origin moves on once it has under 2^-12 of the weight.
+
+Each record here has three more floats: the weight that sits at its origin, its count of rows, and
+their summed decay factors. Under decay, errors need a second layer with the factors squared.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .clocks import decay_factor
+from .compiling import helper, inlined, kernel
+from .factoring import SLOPES
+from .many_solves import Batch, load_lane, solve_lanes
+from .memory import entry, entry_pair, get, get_pair, load, load_pair, store
+from .records import Array, combine, fill, merge, merging_space, overflowing_column, packed
+from .vectors import LANES, exact_sum, pair, rounded, splat
+
+_ANCHOR, _COUNT, _FACTORS = -3, -2, -1
+_EMPTY, _BACK, _WHOLE, _SINGLE, _STACK = range(5)
+
+
+class History(NamedTuple):
+    """Rows of numbers, codes, weight and time, in the order they are learned."""
+
+    rows: Array
+    weights: Array  # 0 for a row that is not used
+    clocks: Array  # the time of the last used row; empty without decay
+    starts: Array  # the first row of each row's window
+    places: Array  # where each row's results go
+    numbers: int
+    k: int
+    half_life: float
+    frequency: bool
+
+
+class Space(NamedTuple):
+    records: Array  # by layer: the four named above, the stretch, and the checkpoints
+    stretch: int
+    row: Array
+    shifted: Array
+    products: Array
+    merging: Array
+    upcoming: Array
+
+
+def _padded(count: int) -> int:
+    return -(-count // LANES) * LANES
+
+
+def new_space(k: int, longest_window: int, layers: int) -> Space:
+    """`longest_window` is 0 where rows never leave."""
+    stretch = max(2, min(longest_window, max(256, math.isqrt(longest_window))))
+    plane, count = _padded(k * (k + 1) // 2), _STACK + stretch + longest_window // stretch + 2
+    return Space(
+        np.zeros((layers, count, k + 2 * plane + 3)),
+        stretch,
+        np.zeros(_padded(k)),
+        np.zeros(2 * _padded(k)),
+        np.zeros(2 * (plane + LANES)),
+        merging_space(k),
+        np.zeros((k + 1) * LANES),
+    )
+
+
+@helper
+def _expand(out: Array, history: History, row: int) -> None:
+    values, numbers = history.rows[row], history.numbers
+    store(out, 0, 1.0)
+    for j in range(numbers):
+        store(out, 1 + j, get(values, j))
+    fill(out, 1 + numbers, history.k, 0.0)
+    for j in range(numbers, len(values) - 2):
+        if get(values, j) > 0.0:
+            store(out, numbers + int(get(values, j)), 1.0)
+
+
+@inlined
+def _decay(history: History, layer: int, earlier: int, later: int) -> float:
+    if not history.half_life:
+        return 1.0
+    factor = decay_factor(history.clocks[later] - history.clocks[earlier], history.half_life)
+    return factor * factor if layer else factor
+
+
+@helper
+def _copy(out: Array, source: Array) -> None:
+    for at in range(len(out)):
+        store(out, at, get(source, at))
+
+
+@helper
+def _add_row(
+    out: Array, held: Array, decay: float, history: History, row: int, factor: float, space: Space
+) -> None:
+    """Set `out`, which may be `held`, to decay * held plus the row at `factor` times its weight."""
+    k, given, z = history.k, history.weights[row], space.row
+    weight, count = given * factor, given if history.frequency or not given else 1.0
+    anchor, total = held[_ANCHOR] * decay, get(held, k) * decay + weight
+    out[_COUNT], out[_FACTORS] = held[_COUNT] + count, held[_FACTORS] * decay + count * factor
+    if weight:
+        _expand(z, history, row)
+    if weight and anchor >= 2.0**-12 * total:
+        for j in range(0, k, LANES):
+            store(space.shifted, j, exact_sum(load(z, j), load(held, j) * -1.0))
+        for i in range(k):
+            left = get_pair(space.shifted, i) * weight
+            for j in range(0, i + 1, LANES):  # what overshoots is overwritten by the next row
+                store(space.products, packed(i, j), left * load_pair(space.shifted, j))
+        combine(out[k:_ANCHOR], held[k:_ANCHOR], decay, space.products, 1.0)
+        for j in range(k):
+            store(out, j, get(held, j))
+    else:
+        single = space.records[0, _SINGLE]
+        for j in range(1, k):
+            store(single, j, get(z, j))
+        store(single, k, weight)
+        merge(out[:_ANCHOR], held[:_ANCHOR], decay, single[:_ANCHOR], 1.0, k, space.merging)
+        anchor = total if weight else anchor if get(out, k) else 0.0
+    out[_ANCHOR] = anchor
+
+
+@helper
+def _stack_up(
+    records: Array,
+    history: History,
+    layer: int,
+    base: int,
+    split: int,
+    span: tuple[int, int],
+    space: Space,
+) -> None:
+    """Make the records for windows that start in `span`, last first. Checkpoints count from `base`."""
+    stretch = space.stretch
+    checkpoints = records[_STACK + stretch :]
+    held = records[_EMPTY] if span[1] == split else checkpoints[(span[1] - base) // stretch]
+    slot = (span[1] - 1 - base) % stretch
+    for row in range(span[1] - 1, span[0] - 1, -1):
+        out = records[_STACK + slot]
+        _add_row(out, held, 1.0, history, row, _decay(history, layer, row, split), space)
+        if slot == 0:
+            _copy(checkpoints[(row - base) // stretch], out)
+        held, slot = out, (slot if slot else stretch) - 1
+
+
+@helper
+def _forecast(forecasts: Array, rows: Array, batch: Batch, upcoming: Array) -> None:
+    size, total = len(batch.order), splat(pair(0.0, 0.0))
+    for j in range(size - 1):
+        slope = entry_pair(batch.spaces[0], (size + SLOPES) * size + j, batch.problems)
+        total += slope * entry(upcoming, batch.order[j], batch.problems)
+    store(upcoming, 0, rounded(total))
+    for lane in range(len(rows)):
+        forecasts[rows[lane]] = get(upcoming, lane)
+
+
+@kernel
+def slide(
+    results: Array,
+    forecasts: Array,
+    counts: Array,
+    dropped: Array,
+    history: History,
+    first: int,
+    stop: int,
+    expires: bool,
+    batch: Batch,
+    space: Space,
+) -> int:
+    """Fit rows `first` to `stop`. Returns an overflowing column, or -1.
+
+    `forecasts` gets each fit's prediction of the next row, and `counts` the count of rows and each
+    layer's summed factors.
+    """
+    k, stretch, starts = history.k, space.stretch, history.starts
+    split = base = bottom = -1
+    for row in range(first, stop):
+        start, lane, place = starts[row], (row - first) % LANES, history.places[row]
+        restart, span = start > split, (0, 0)
+        if restart:
+            split, base, bottom = row if expires else start, start, start
+            span = (start, split)
+        elif start >= bottom + stretch and start < split:
+            bottom = start - (start - base) % stretch
+            span = (bottom, min(bottom + stretch, split))
+        source = _WHOLE if start < split else _BACK
+        for layer in range(len(space.records)):
+            records = space.records[layer]
+            back, whole, empty = records[_BACK], records[_WHOLE], records[_EMPTY]
+            if restart:
+                fill(back, 0, len(back), 0.0)
+                empty[_ANCHOR] = history.weights[split]
+                if history.weights[split]:
+                    _expand(empty, history, split)
+                    store(empty, 0, 0.0)
+            if span[1] > span[0]:
+                _stack_up(records, history, layer, base, split, span, space)
+            for new in range(split if restart else row, row + 1):
+                decay = _decay(history, layer, new - 1, new) if new > split else 1.0
+                _add_row(back, back, decay, history, new, 1.0, space)
+            if start < split:
+                front, decay = records[_STACK + start - bottom], _decay(history, layer, split, row)
+                merge(
+                    whole[:_ANCHOR], front[:_ANCHOR], decay, back[:_ANCHOR], 1.0, k, space.merging
+                )
+                whole[_COUNT] = front[_COUNT] + back[_COUNT]
+                whole[_FACTORS] = front[_FACTORS] * decay + back[_FACTORS]
+            if len(counts):
+                counts[place, 0], counts[place, 1 + layer] = (
+                    records[source, _COUNT],
+                    records[source, _FACTORS],
+                )
+        fitted, squared = space.records[0, source][:_ANCHOR], space.records[-1, source][:_ANCHOR]
+        if overflowing_column(fitted, k) >= 0:
+            return overflowing_column(fitted, k)
+        load_lane(batch, lane, fitted, squared, k, dropped, place)
+        _expand(space.row, history, min(row + 1, len(starts) - 1))
+        for j in range(k):
+            store(space.upcoming, j * LANES + lane, get(space.row, j))
+        if lane == LANES - 1 or row == stop - 1:
+            solve_lanes(results, history.places[row - lane : row + 1], batch)
+            _forecast(forecasts, history.places[row - lane : row + 1], batch, space.upcoming)
+    return -1

@@ -1,0 +1,247 @@
+"""Everything that is kept of the rows, for any number of slots (one fit each)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .accumulating import Shape, accumulate, work_space
+from .clocks import advance_clocks, decay_factors
+from .doubled import Doubled
+from .records import Array, merge_all, merge_each, merging_space, record_size
+from .rows import Rows, address_table
+from .tally import FACTORS, LATE, SQUARED_FACTORS, TOTALS
+from .threads import in_parts
+
+
+class Overflow(OverflowError):
+    """A column's sums have grown too large. The layers above know its name."""
+
+    def __init__(self, column: int) -> None:
+        super().__init__(column)
+        self.column = column
+
+
+def _check_overflow(column: int) -> None:
+    if column >= 0:
+        raise Overflow(column)
+
+
+def triangle_places(columns: Array) -> Array:
+    """Where each pair of `columns` sits in a packed triangle, as a square."""
+    starts = columns * (columns + 1) // 2
+    return np.where(
+        columns[:, None] >= columns, starts[:, None] + columns, columns[:, None] + starts
+    )
+
+
+def square(record: Array, k: int, columns: Array) -> Doubled:
+    """A record's sums about its origin, as a full matrix."""
+    return Doubled(record[k:].reshape(2, -1)[:, triangle_places(columns)])
+
+
+def rearranged(records: Array, k: int, places: Array, new_k: int) -> Array:
+    """Records with column j moved to `places[j]`, or dropped if that is negative."""
+    out, old = np.zeros((len(records), record_size(new_k))), np.flatnonzero(places >= 0)
+    out[:, places[old]] = records[:, old]
+    lower = np.tri(len(old), dtype=bool)
+    source, target = triangle_places(old)[lower], triangle_places(places[old])[lower]
+    out[:, new_k + target] = records[:, k + source]
+    out[:, new_k * (new_k + 3) // 2 + target] = records[:, k * (k + 3) // 2 + source]
+    return out
+
+
+def add_rows(
+    records: Array,
+    tallies: Array,
+    shape: Shape,
+    rows: Rows,
+    factors: Array | None,
+    edges: Array | None,
+    frequency: bool,
+) -> None:
+    """Add rows to records in place, on as many threads as pay. Without `edges` there is one slot."""
+    columns = rows.inputs(factors)
+    table, k = address_table(columns), shape.columns
+    weighted = rows.weights is not None or factors is not None
+
+    def add(into: Array, tally: Array, bounds: Array, count: int) -> None:
+        space = work_space(shape, count, weighted)
+        row, column = accumulate(into, tally, bounds, table, shape.numbers, k, frequency, *space)
+        if row >= 0:
+            raise rows.out_of_range(row, column)
+        _check_overflow(column)
+
+    def add_share_of_rows(start: int, stop: int) -> tuple[Array, Array]:
+        part = (np.zeros_like(records), np.zeros_like(tallies)) if start else (records, tallies)
+        add(*part, np.array([start, stop]), stop - start)
+        return part
+
+    def add_share_of_slots(start: int, stop: int) -> None:
+        assert edges is not None
+        first, last = np.searchsorted(edges[:-1], [start, stop])
+        add(records[first:last], tallies[first:last], edges[first : last + 1], stop - start)
+
+    nanoseconds = rows.count * (1.0 + len(columns) * (0.3 + len(columns) / 60))
+    if edges is not None and len(records) > 1:
+        in_parts(add_share_of_slots, rows.count, nanoseconds + len(records) * 20.0 * k * k)
+        return
+    for other, tally in in_parts(add_share_of_rows, rows.count, nanoseconds)[1:]:
+        _check_overflow(merge_all(records[0], other, np.ones(1), k, merging_space(k)))
+        tallies += tally
+
+
+@dataclass
+class Sums:
+    """Records, tallies and clocks, a row for each slot.
+
+    With a half-life, `first` weighs a row by d w and `second` by d^2 w, for its decay factor d.
+    `worn` is the largest sum of squares that each column has been subtracted from.
+    """
+
+    shape: Shape
+    half_life: float | None
+    first: Array
+    second: Array
+    tally: Array
+    clock: Array
+    worn: Array
+
+    @classmethod
+    def empty(cls, shape: Shape, half_life: float | None, slots: int = 1) -> Sums:
+        size = record_size(shape.columns)
+        return cls(
+            shape,
+            half_life,
+            np.zeros((slots, size)),
+            np.zeros((slots, size if half_life else 0)),
+            np.zeros((slots, TOTALS + shape.inputs + shape.columns)),
+            np.full(slots, -np.inf),
+            np.zeros((slots, 0)),
+        )
+
+    def __len__(self) -> int:
+        return len(self.clock)
+
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        return self.first, self.second, self.tally, self.clock, self.worn
+
+    @property
+    def missing(self) -> Array:
+        return self.tally[:, TOTALS : TOTALS + self.shape.inputs]
+
+    @property
+    def filled(self) -> Array:
+        return self.tally[:, TOTALS + self.shape.inputs :]
+
+    @property
+    def diagonal(self) -> Array:
+        """Each column's sum of squares about its origin, rounded."""
+        columns = np.arange(self.shape.columns)
+        return self.first[:, len(columns) + columns * (columns + 3) // 2]
+
+    def map(self, change: Callable[[Array], Array]) -> Sums:
+        return Sums(self.shape, self.half_life, *map(change, self.arrays))
+
+    def copy(self) -> Sums:
+        return self.map(np.ndarray.copy)
+
+    def take(self, slots: Any) -> Sums:
+        return self.map(lambda array: array[slots])
+
+    def put(self, slots: Any, other: Sums) -> None:
+        for mine, theirs in zip(self.arrays, other.arrays, strict=True):
+            mine[slots] = theirs
+
+    def grow(self, slots: int, used: int) -> None:
+        """Add empty slots in place, an array at a time so that few exist twice."""
+        for name in ("first", "second", "tally", "clock", "worn"):
+            old = getattr(self, name)
+            setattr(self, name, np.zeros((slots, *old.shape[1:])))
+            getattr(self, name)[:used] = old[:used]
+        self.clock[used:] = -np.inf
+
+    def add(self, rows: Rows, frequency: bool, edges: Array | None = None) -> None:
+        """Add rows in place. After an error the sums are partly updated, so work on a copy."""
+        factors = None
+        if self.half_life or rows.times is not None:
+            factors = self._advance(rows, frequency, edges)
+        if self.half_life:
+            assert factors is not None
+            tally = np.zeros_like(self.tally)
+            add_rows(self.second, tally, self.shape, rows, factors * factors, edges, frequency)
+            self.tally[:, SQUARED_FACTORS] += tally[:, FACTORS]
+        add_rows(self.first, self.tally, self.shape, rows, factors, edges, frequency)
+
+    def _advance(self, rows: Rows, frequency: bool, edges: Array | None) -> Array:
+        """Move the clocks past the rows, decay what is held, and return the rows' factors."""
+        used, clock, late = rows.usable(), self.clock.copy(), np.zeros(len(self))
+        counts = np.array(used if frequency else used > 0.0, np.float64)
+        times = np.zeros(rows.count) if rows.times is None else rows.times.astype(np.float64)
+        bounds = np.array([0, rows.count]) if edges is None else edges
+        half_life = self.half_life or np.inf
+        advance_clocks(clock, late, times, counts, bounds, half_life, rows.times is None)
+        self.tally[:, LATE] += late
+        if self.half_life:
+            self._absorb(self, self.factors_at(clock), np.zeros(len(self)))
+        self.clock = clock
+        return times
+
+    def factors_at(self, clock: Array | float) -> Array:
+        """How much each slot decays by the given time."""
+        factors = np.ones(len(self))
+        if self.half_life:
+            ages = clock - np.where(np.isfinite(self.clock), self.clock, -1e300)
+            decay_factors(factors, np.maximum(ages, 0.0), self.half_life)
+        return factors
+
+    def _absorb(self, other: Sums, own: Array, theirs: Array) -> None:
+        """Set the weighted sums to own * self + theirs * other."""
+        k, space = self.shape.columns, merging_space(self.shape.columns)
+        _check_overflow(merge_each(self.first, own, other.first, theirs, k, space))
+        if self.half_life:
+            merge_each(self.second, own * own, other.second, theirs * theirs, k, space)
+        for name, power in [(FACTORS, 1), (SQUARED_FACTORS, 2)]:
+            added = other.tally[:, name] * theirs**power
+            self.tally[:, name] = self.tally[:, name] * own**power + added
+
+    def merge(self, other: Sums, sign: float = 1.0) -> None:
+        """Add another's slots to these, in place, each pair at the later of its clocks."""
+        clock = np.maximum(self.clock, other.clock)
+        self._absorb(other, self.factors_at(clock), sign * other.factors_at(clock))
+        self.tally[:, :FACTORS] += sign * other.tally[:, :FACTORS]
+        self.tally[:, TOTALS:] += sign * other.tally[:, TOTALS:]
+        self.clock = clock
+        if other.worn.size:
+            self.worn = np.maximum(self.worn, other.worn) if self.worn.size else other.worn
+
+    def total(self) -> Sums:
+        """All slots as one."""
+        out, k = Sums.empty(self.shape, self.half_life), self.shape.columns
+        out.clock[0] = self.clock.max(initial=-np.inf)
+        factors, space = self.factors_at(out.clock[0]), merging_space(k)
+        _check_overflow(merge_all(out.first[0], self.first, factors, k, space))
+        if self.half_life:
+            merge_all(out.second[0], self.second, factors * factors, k, space)
+        out.tally[0] = self.tally.sum(axis=0)
+        out.tally[0, FACTORS] = self.tally[:, FACTORS] @ factors
+        out.tally[0, SQUARED_FACTORS] = self.tally[:, SQUARED_FACTORS] @ factors**2
+        return out
+
+    def rearranged(self, shape: Shape, inputs: Array, columns: Array) -> Sums:
+        """A copy in another shape: input i goes to `inputs[i]`, column j to `columns[j]`."""
+        out, kept = Sums.empty(shape, self.half_life, len(self)), columns >= 0
+        out.tally[:, :TOTALS] = self.tally[:, :TOTALS]
+        out.missing[:, inputs] = self.missing
+        out.filled[:, columns[kept]] = self.filled[:, kept]
+        out.first = rearranged(self.first, self.shape.columns, columns, shape.columns)
+        if self.half_life:
+            out.second = rearranged(self.second, self.shape.columns, columns, shape.columns)
+        if self.worn.size:
+            out.worn = np.zeros((len(self), shape.columns))
+            out.worn[:, columns[kept]] = self.worn[:, kept]
+        return replace(out, clock=self.clock.copy())

@@ -1,0 +1,188 @@
+"""A factor kept up to date row by row, so that a prediction costs O(p^2).
+
+Rows are rotated into L D L' without square roots (Gentleman 1973). It is all double-double, so the
+factor needs no origin and never drifts from the sums, which stay the truth: whenever a term would
+become aliased, or stop being so, the kernel gives up and the factor is rebuilt from them.
+
+`work` is the header below, the slots of the row to predict, a plan with three entries for each
+slot and one for each level, and last a double-double matrix: L' and then the rows named below.
+"""
+
+import numpy as np
+
+from . import factoring
+from .clocks import decay_factor
+from .compiling import brief_kernel, helper, inlined
+from .factoring import SMALLEST_SUM
+from .memory import get, get_pair, load, load_pair, store
+from .one_solve import Factor
+from .records import Array, fill
+from .vectors import LANES, high_part, pair, rounded, splat
+
+(_SLOTS, _LEVELS, _SIZE, _TERMS, _INTERCEPT, _HALF_LIFE, _BY_ROWS, _FREQUENCY) = range(8)
+(_CLOCK, _WEIGHT, _FOLLOWED, COUNT, LEVERAGE) = range(8, 13)
+HEADER = 16
+_PIVOT, _ROW, _SQUARES, _TOTALS, _SHARE, _KEPT = range(6)
+_EXTRA_ROWS = 6
+
+# In the plan, a slot has the start and end of its terms, and one of these.
+NUMBER, CATEGORY, CATEGORY_WITH_REFERENCE = range(3)
+# A level has its term's place, or one of these.
+REFERENCE, UNSEEN = -1, -2
+
+
+def _pitch(size: int) -> int:
+    return -(-size // LANES) * LANES
+
+
+def new_work(
+    factor: Factor,
+    slot_plan: list[tuple[int, int, int]],
+    level_plan: list[int],
+    totals: Array,
+    settings: tuple[bool, float, bool, bool],
+    clock: float,
+    count: float,
+) -> tuple[Array, Array]:
+    """`work`, and a view of its pivots. `settings` are intercept, half-life, by rows, frequency."""
+    size, pitch, slots = factor.size, _pitch(factor.size), len(slot_plan)
+    start = HEADER + 4 * slots + len(level_plan)
+    work = np.zeros(start + 2 * (size + _EXTRA_ROWS) * pitch)
+    work[: COUNT + 1] = (
+        slots,
+        len(level_plan),
+        size,
+        factor.terms,
+        *settings,
+        clock,
+        totals[0],
+        0,
+        count,
+    )
+    work[HEADER + slots : start] = [*(item for plan in slot_plan for item in plan), *level_plan]
+    matrix = work[start:].reshape(2, -1, pitch)[:, :, :size]
+    matrix[:, :size] = factor.lower().T.parts
+    matrix[:, size + _PIVOT] = factor.row(factoring.PIVOT).parts
+    extra, squares = matrix[0, size:], factor.row(factoring.NORM).parts[0] ** 2
+    extra[_SQUARES], extra[_TOTALS], extra[_KEPT, : factor.terms] = squares, totals, factor.kept
+    np.divide(factor.row(factoring.LIMIT).parts[0], squares, extra[_SHARE], where=squares > 0)
+    return work, extra[_PIVOT]
+
+
+@helper
+def _expand(work: Array, matrix: Array, values: Array, pitch: int, learning: bool) -> bool:
+    """Spread an event's slots over the terms. False if learning it would change the terms."""
+    slots, size = int(work[_SLOTS]), int(work[_SIZE])
+    row, totals = (size + _ROW) * pitch, (size + _TOTALS) * pitch
+    for at in range(0, pitch, LANES):
+        store(matrix, row + at, splat(pair(0.0, 0.0)))
+    store(matrix, row, work[_INTERCEPT])
+    for slot in range(slots):
+        plan, value = HEADER + slots + 3 * slot, get(values, slot)
+        start, kind = int(get(work, plan)), get(work, plan + 2)
+        if kind == NUMBER and value == value:
+            store(matrix, row + start, value)
+            continue
+        place = REFERENCE if value == 0.0 else UNSEEN
+        if value > 0.0:
+            place = int(get(work, HEADER + 4 * slots + int(value) - 1))
+        if learning and (place == UNSEEN or (value == 0.0 and kind == CATEGORY_WITH_REFERENCE)):
+            return False
+        if place >= 0:
+            store(matrix, row + place, 1.0)
+        elif place == UNSEEN and work[_WEIGHT] > 0.0:
+            for j in range(start, int(get(work, plan + 1))):
+                store(matrix, row + j, get(matrix, totals + j) / work[_WEIGHT])
+    return True
+
+
+@inlined
+def _age(work: Array, time: float) -> tuple[float, float]:
+    """Move the clock for a new row. Returns the decay of what is held, and the row's own."""
+    clock, half_life = work[_CLOCK], work[_HALF_LIFE]
+    if not half_life:
+        return 1.0, 1.0
+    if work[_BY_ROWS]:
+        return decay_factor(1.0, half_life), 1.0
+    if time < clock:
+        return 1.0, decay_factor(clock - time, half_life)
+    work[_CLOCK] = time
+    return decay_factor(time - clock, half_life), 1.0
+
+
+@helper
+def _rotate_in(work: Array, matrix: Array, pitch: int, row_weight: float, decay: float) -> bool:
+    """Add the expanded row. False if that changes which terms are aliased."""
+    size, terms = int(work[_SIZE]), int(work[_TERMS])
+    extra = size * pitch
+    row, weight = extra + _ROW * pitch, pair(row_weight, 0.0)
+    work[_WEIGHT] = work[_WEIGHT] * decay + row_weight
+    for at in range(0, pitch, LANES):
+        x, squares, totals = (
+            load(matrix, row + at),
+            extra + _SQUARES * pitch,
+            extra + _TOTALS * pitch,
+        )
+        store(matrix, squares + at, load(matrix, squares + at) * decay + x * x * row_weight)
+        store(matrix, totals + at, load(matrix, totals + at) * decay + x * row_weight)
+    for j in range(0 if work[_INTERCEPT] else 1, size):
+        value, old = get_pair(matrix, row + j), get_pair(matrix, extra + j) * decay
+        weighted = weight * value
+        new = old + weighted * value
+        store(matrix, extra + j, new)
+        if j >= terms:
+            continue
+        limit = get(matrix, extra + _SHARE * pitch + j) * get(matrix, extra + _SQUARES * pitch + j)
+        is_kept = high_part(new) > limit and high_part(new) > SMALLEST_SUM
+        if is_kept != (get(matrix, extra + _KEPT * pitch + j) != 0.0):
+            return False
+        if is_kept and high_part(value) != 0.0:
+            inverse = 1.0 / new
+            keep, gain = old * inverse, weighted * inverse
+            weight = weight * keep + 0.0
+            # Starting on a whole vector spoils only entries that are never read.
+            for at in range((j + 1) // LANES * LANES, pitch, LANES):
+                x, lower = load_pair(matrix, row + at), load_pair(matrix, j * pitch + at)
+                store(matrix, row + at, x - value * lower)
+                store(matrix, j * pitch + at, keep * lower + gain * x)
+    return True
+
+
+@brief_kernel
+def follow_and_predict(work: Array, events: Array, count: int) -> float:
+    """Learn the events not yet followed, then predict the row in the slots.
+
+    Each target's prediction replaces its slot, and the first is returned. NaN means that the
+    factor must be rebuilt. An event is its weight, its time and its slots.
+    """
+    slots, size, terms = int(work[_SLOTS]), int(work[_SIZE]), int(work[_TERMS])
+    pitch = (size + LANES - 1) // LANES * LANES
+    matrix = work[HEADER + 4 * slots + int(work[_LEVELS]) :]
+    for at in range(int(work[_FOLLOWED]), count):
+        event, total = events[at], 0.0
+        for slot in range(slots + 2):
+            total += get(event, slot)
+        if total == total and event[0] > 0.0:
+            decay, factor = _age(work, event[1])
+            if not _expand(work, matrix, event[2:], pitch, len(event) > 0):
+                return np.nan
+            if not _rotate_in(work, matrix, pitch, event[0] * factor, decay):
+                return np.nan
+            work[COUNT] += event[0] if work[_FREQUENCY] else 1.0
+    work[_FOLLOWED] = count
+
+    fill(work, HEADER, HEADER + size - terms, 0.0)
+    _expand(work, matrix, work[HEADER:], pitch, count < 0)
+    extra, leverage = size * pitch, 0.0
+    row = extra + _ROW * pitch
+    for j in range(terms):
+        value = get_pair(matrix, row + j)
+        if high_part(value) != 0.0 and get(matrix, extra + _KEPT * pitch + j):
+            leverage += high_part(value) / get(matrix, extra + j) * high_part(value)
+            for at in range((j + 1) // LANES * LANES, pitch, LANES):
+                lower = load_pair(matrix, j * pitch + at)
+                store(matrix, row + at, load_pair(matrix, row + at) - value * lower)
+    work[LEVERAGE] = leverage
+    for j in range(terms, size):
+        store(work, HEADER + j - terms, 0.0 - rounded(get_pair(matrix, row + j)))
+    return work[HEADER]

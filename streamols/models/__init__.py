@@ -1,0 +1,1 @@
+"""The models that hold state, and the format that they save it in."""

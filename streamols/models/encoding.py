@@ -1,0 +1,117 @@
+"""Schemas, keys and sums as a saved state's header and numbers, and back with every check."""
+
+import datetime as dt
+import math
+from collections.abc import Hashable
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from ..errors import StateError
+from ..inputs.options import Options
+from ..inputs.schema import CATEGORICAL, Draft, Kind, Schema, Target
+from ..kernels.records import LARGEST_SUM
+from ..kernels.sums import Sums
+from ..solving.state import State
+from .storage import Header
+
+_TAGGED: dict[str, tuple[type, Any, Any]] = {
+    "datetime": (dt.datetime, dt.datetime.isoformat, dt.datetime.fromisoformat),
+    "date": (dt.date, dt.date.isoformat, dt.date.fromisoformat),
+    "bytes": (bytes, bytes.hex, bytes.fromhex),
+    "decimal": (Decimal, str, Decimal),
+    "float": (float, repr, float),
+}
+
+
+def encode_name(name: Any) -> Any:
+    """A column's name or a group's key, as JSON."""
+    if name is None or isinstance(name, str | int):
+        return name
+    if isinstance(name, tuple):
+        return [encode_name(part) for part in name]
+    for tag, (kind, encode, _) in _TAGGED.items():
+        if isinstance(name, kind):
+            return {tag: encode(name)}
+    raise StateError(
+        f"{name!r} cannot be saved: a name or key is text, a number, a date or a tuple"
+    )
+
+
+def decode_name(item: Any) -> Hashable:
+    if isinstance(item, dict):
+        ((tag, text),) = item.items()
+        return _TAGGED[tag][2](text)
+    return tuple(map(decode_name, item)) if isinstance(item, list) else item
+
+
+def require(condition: object, what: str) -> None:
+    if not condition:
+        raise ValueError(what)
+
+
+def encode_schema(schema: Schema) -> Header:
+    options, features = schema.options, schema.features
+    place = {name: at for at, name in enumerate(features)}
+    return {
+        "options": {
+            "intercept": options.intercept,
+            "categories": encode_name(options.categories),
+            "sparse": options.sparse,
+            "weights": options.weights,
+            "half_life": options.half_life,
+            "robust": options.robust,
+        },
+        "given": options.features is not None,
+        "timed": schema.timed,
+        "columns": [
+            [encode_name(name.name), "target"]
+            if isinstance(name, Target)
+            else [encode_name(name), kind]
+            for name, kind in schema.kinds.items()
+        ],
+        "levels": [[place[name], label] for name, label in schema.levels],
+    }
+
+
+def decode_schema(header: Header) -> Schema:
+    kinds: dict[Hashable, Kind] = {}
+    for name, kind in header["columns"]:
+        is_target = kind == "target"
+        key = Target(decode_name(name)) if is_target else decode_name(name)
+        kinds[key] = Kind.NUMBER if is_target else Kind(kind)
+    require(len(kinds) == len(header["columns"]), "a column is repeated")
+    require(header["timed"] in (None, True, False), "timed is not a flag")
+    features = [name for name in kinds if not isinstance(name, Target)]
+    given = header["options"] | {"categories": decode_name(header["options"]["categories"])}
+    options = Options.checked(features if header["given"] else None, **given)
+    draft = Draft(Schema(options, kinds, {}, header["timed"]))
+    draft.check_size(None)
+    for place, label in header["levels"]:
+        require(kinds[features[place]] in CATEGORICAL and isinstance(label, str), "a stray level")
+        draft.code(features[place], label)
+    require(len(draft.levels) == len(header["levels"]), "a level is repeated")
+    return draft.schema
+
+
+def encode_state(state: State) -> tuple[Header, list[np.ndarray]]:
+    header = encode_schema(state.schema) | {"worn": bool(state.sums.worn.size)}
+    return header, list(state.sums.arrays)
+
+
+def decode_state(header: Header, numbers: np.ndarray, slots: int) -> State:
+    schema = decode_schema(header)
+    shapes = [(slots, *array.shape[1:]) for array in State.empty(schema, 0).sums.arrays]
+    if header["worn"]:
+        shapes[-1] = (slots, schema.shape.columns)
+    ends = np.cumsum([math.prod(shape) for shape in shapes])
+    require(ends[-1] == len(numbers), "the sums do not fit the columns")
+    parts = zip(np.split(numbers, ends[:-1]), shapes, strict=True)
+    arrays = [np.array(part.reshape(shape), np.float64) for part, shape in parts]
+    sums = Sums(schema.shape, schema.options.half_life, *arrays)
+    for array in arrays:
+        values = array[array != -np.inf] if array is sums.clock else array
+        extremes = values.min(initial=0.0), values.max(initial=0.0)
+        require(np.abs(extremes).max() <= LARGEST_SUM, "a sum is out of range")
+    return State(schema, sums)

@@ -1,0 +1,188 @@
+"""What the stateful models share: a buffer of events, a lock, and saving."""
+
+from __future__ import annotations
+
+import json
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable
+from importlib import import_module
+from pathlib import Path
+from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
+
+from ..errors import DataError, StateError
+from ..inputs.events import Events
+from ..inputs.options import Options
+from ..inputs.schema import Schema
+from ..kernels.rows import Rows
+from . import storage
+from .storage import FilePath, Header
+
+_KINDS = {"accumulator": "Accumulator", "grouped": "Grouped", "window": "Window"}
+
+
+class Model(ABC):
+    """Every public method holds the lock, so any number of threads may share a model."""
+
+    _kind: ClassVar[str]
+
+    def _start(self, schema: Schema) -> None:
+        self._lock = threading.RLock()
+        self._events = Events(schema)
+
+    @property
+    def options(self) -> Options:
+        return self._events.schema.options
+
+    @property
+    def features(self) -> tuple[Hashable, ...]:
+        return tuple(self._events.schema.features)
+
+    @property
+    def targets(self) -> tuple[Hashable, ...]:
+        return tuple(target.label for target in self._events.schema.targets)
+
+    @abstractmethod
+    def _add_events(self, schema: Schema, rows: Rows) -> None:
+        """Take in the buffered rows, or raise and change nothing."""
+
+    @abstractmethod
+    def _encode(self) -> tuple[Header, list[np.ndarray]]:
+        """The model as a header and arrays that later updates will not change."""
+
+    @classmethod
+    @abstractmethod
+    def _decode(cls, header: Header, numbers: np.ndarray) -> Self: ...
+
+    def _flush(self) -> None:
+        events = self._events
+        if events.count:
+            self._add_events(events.schema, events.rows())
+            events.clear(events.schema)
+
+    def _add_carefully(self, x: Any, y: Any, w: Any, t: Any, key: Hashable = None) -> None:
+        events = self._events
+        schema, cells, weight, time = events.read(x, y, w, t)
+        # A row that might overflow is added now, so that its own call is the one to fail.
+        is_large = weight >= events.safe_size or any(
+            abs(v) >= events.safe_size for v in cells.values()
+        )
+        if is_large or not events.accepts(t is not None):
+            self._flush()
+        before = events.schema
+        events.append(schema, cells, weight, time, t is not None, key)
+        if is_large:
+            try:
+                self._flush()
+            except DataError as error:
+                events.clear(before)
+                raise DataError(error.cause, error.column) from None
+
+    def _pieces(self, notes: Header | None) -> list[Any]:
+        self._flush()
+        header, arrays = self._encode()
+        return storage.pack(
+            {"kind": self._kind} | header | ({"notes": notes} if notes else {}), arrays
+        )
+
+    def to_bytes(self, notes: Header | None = None) -> bytes:
+        """The saved format. `notes` is any JSON object to keep with it; see `open_state`."""
+        with self._lock:
+            return b"".join(self._pieces(notes))
+
+    def save(self, path: FilePath, notes: Header | None = None) -> None:
+        """Write the state atomically and durably: a crash leaves the old file or the new."""
+        with self._lock:
+            storage.write_atomically(path, self._pieces(notes))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_bytes, (self.to_bytes(),)
+
+
+class Mergeable(Model):
+    """A model whose parts add up to the whole, however the rows were split."""
+
+    @abstractmethod
+    def copy(self) -> Self: ...
+
+    @abstractmethod
+    def __iadd__(self, other: Self) -> Self: ...
+
+    def __add__(self, other: Self) -> Self:
+        return self.copy().__iadd__(other)
+
+    def __radd__(self, other: object) -> Self:
+        """Lets `sum` start from 0."""
+        return self.copy() if isinstance(other, int) and other == 0 else NotImplemented
+
+    def _check_partner(self, other: object) -> None:
+        if isinstance(other, Model) and other._kind != self._kind:
+            kinds = f"{_KINDS[self._kind]} and {_KINDS[other._kind]}"
+            raise StateError(f"states of different kinds cannot merge: {kinds}")
+
+
+Part = TypeVar("Part", bound=Mergeable)
+
+
+def merge(parts: Iterable[Part]) -> Part:
+    """The merge of any number of accumulators, or of grouped ones. The parts are left unchanged.
+
+    >>> import streamols as so
+    >>> a, b = so.Accumulator(), so.Accumulator()
+    >>> a.update_many([1, 2], [2, 4])
+    >>> b.update_many([3, 4, 5], [5, 4, 5])
+    >>> so.merge([a, b]).solve().coef
+    {'Intercept': 2.2, 'x0': 0.6}
+    """
+    total = None
+    for part in parts:
+        if not isinstance(part, Mergeable):
+            raise StateError(f"a {type(part).__name__} cannot merge")
+        if total is None:
+            total = part.copy()
+        else:
+            total += part
+    return _model_class("accumulator")() if total is None else total
+
+
+def _model_class(kind: str) -> Any:
+    name = _KINDS[kind]
+    return getattr(import_module(f".{kind}", __package__), name)
+
+
+def open_state(data: bytes) -> tuple[Any, Header]:
+    """A saved model, and the notes that were saved with it."""
+    text, numbers = storage.unpack(data)
+    try:
+        header = json.loads(text)
+        return _model_class(header["kind"])._decode(header, numbers), dict(header.get("notes", {}))
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise StateError(f"the state is corrupt: {type(error).__name__}: {error}") from None
+
+
+def open_state_file(path: FilePath) -> tuple[Any, Header]:
+    try:
+        with Path(path).open("rb") as file:
+            storage.check_magic(file.peek(1))  # before reading what may be gigabytes of data
+            return open_state(file.read())
+    except StateError as error:
+        raise StateError(f"{path}: {error}") from None
+
+
+def from_bytes(data: bytes) -> Any:
+    """The `Accumulator`, `Grouped` or `Window` that `to_bytes` gave. It never runs code."""
+    return open_state(data)[0]
+
+
+def load(path: FilePath) -> Any:
+    """The `Accumulator`, `Grouped` or `Window` that `save` wrote. It never runs code."""
+    return open_state_file(path)[0]

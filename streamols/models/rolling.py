@@ -1,0 +1,246 @@
+"""The fit after every row of a table, in one call."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..errors import DataError
+from ..inputs.batches import naming_errors, read_batch
+from ..inputs.columns import library_of
+from ..inputs.keys import read_keys
+from ..inputs.options import Options, Span, window_lengths
+from ..inputs.schema import TIME, Schema
+from ..inputs.tables import new_frame
+from ..kernels.clocks import scan_times
+from ..kernels.keys import sort_by_code
+from ..kernels.many_solves import new_batch, result_size
+from ..kernels.rows import Rows
+from ..kernels.sliding import History, new_space, slide
+from ..kernels.sums import Overflow
+from ..kernels.tally import COUNT, FACTORS, SQUARED_FACTORS, TOTALS
+from ..kernels.threads import in_parts
+from ..solving.design import Design, Reference, choose_design
+from ..solving.state import check_not_tiny
+from ..solving.tables import Results, dropped_levels
+
+
+def rolling(
+    X: Any,
+    y: Any,
+    *,
+    window: int | None = None,
+    duration: Span | None = None,
+    half_life: Span | None = None,
+    t: Any = None,
+    by: Any = None,
+    w: Any = None,
+    min_rows: int | None = None,
+    intercept: bool = True,
+    categories: Iterable[Hashable] = (),
+    reference: Reference = None,
+    weights: str = "precision",
+) -> Path:
+    """For every row, the fit after it and its forecast from earlier rows only.
+
+    The numbers are those of a `Window` or `Accumulator` fed the same rows. With neither `window`
+    nor `duration`, the fit expands.
+
+    Args:
+        window: Use the last so many rows, missing ones included.
+        duration: Use the rows in (t - duration, t].
+        half_life: Decay, in the units of `t`, or in rows where there is no `t`.
+        t: Times, in order within each key.
+        by: Keys, as a column or several; each key has its own history.
+        w: Weights.
+        min_rows: The used rows that a fit needs. By default, the number of terms, and a count
+            window also waits until it has been offered its full length.
+
+    >>> rolling([1, 2, 3, 4], [2, 4, 5, 4], window=2).beta[:, 1]
+    array([nan,  2.,  1., -1.])
+    """
+    size, span = window_lengths(window, duration, "window")
+    if span and t is None:
+        raise ValueError("duration= needs the times of the rows, as t=")
+    if min_rows is not None and not (isinstance(min_rows, int | np.integer) and min_rows >= 0):
+        raise ValueError(f"min_rows must be a whole number that is not negative, not {min_rows!r}")
+    options = Options.checked(
+        intercept=intercept, categories=categories, weights=weights, half_life=half_life
+    )
+    ((schema, _, rows),) = read_batch(Schema.start(options), X, y, w, t, whole=True)
+    if len(schema.targets) > 1:
+        raise DataError("rolling takes one target at a time")
+    history, edges = _history(schema, rows, by, size, span)
+    path = Path(choose_design(schema), history, edges, bool(size or span), reference, like=X)
+    path._solve(min_rows, size)
+    return path
+
+
+def _history(
+    schema: Schema, rows: Rows, by: Any, size: int, span: float
+) -> tuple[History, np.ndarray]:
+    """The rows sorted by key, with each one's window. Rows with no key come first, and are unused."""
+    count, half_life = rows.count, schema.options.half_life or 0.0
+    with naming_errors(schema):
+        used = rows.usable()
+    order = np.arange(count)
+    if by is None:
+        matrix, edges = rows.matrix(order), np.array([0, 0, count])
+    else:
+        keys = read_keys(by, count)
+        places, edges = sort_by_code(keys.codes + 1, len(keys.values) + 1)
+        order[places] = np.arange(count)
+        matrix, used = rows.matrix(places), used[order]
+        used[: edges[1]] = matrix[: edges[1], -1] = 0.0
+    check_not_tiny(schema, matrix)
+    starts, clocks = np.repeat(edges[:-1], np.diff(edges)), np.empty(0)
+    if rows.times is not None:
+        clocks, times = np.empty(count), matrix[:, -1].copy()
+        if (row := scan_times(starts, clocks, times, used, edges, span)) >= 0:
+            cause = f"the times are not sorted{'' if by is None else ' within its key'}"
+            raise DataError(
+                f"{cause}: this one is earlier than the one before", TIME, int(order[row])
+            )
+    elif half_life:
+        clocks = np.cumsum(used > 0.0, dtype=np.float64)
+    if size:
+        np.maximum(starts, np.arange(1 - size, count + 1 - size), out=starts)
+    shape, frequency = schema.shape, schema.options.frequency
+    return History(
+        matrix, used, clocks, starts, order, shape.numbers, shape.columns, half_life, frequency
+    ), edges
+
+
+class Path:
+    """The result of `rolling`: arrays with a row for each input row, in input order.
+
+    `beta` and `stderr` have a column for each of `terms`. A row with no fit yet is NaN. `stderr`
+    takes a second pass, made when it is first asked for.
+    """
+
+    beta: np.ndarray
+    forecast: np.ndarray
+    nobs: np.ndarray
+
+    def __init__(
+        self,
+        design: Design,
+        history: History,
+        edges: np.ndarray,
+        expires: bool,
+        reference: Reference,
+        like: Any,
+    ) -> None:
+        self._design, self._history, self._edges, self._expires = design, history, edges, expires
+        self._library = library_of(like) if library_of(like) in ("pandas", "pyarrow") else "polars"
+        self._index = like.index if self._library == "pandas" else None
+        self._used = self._in_window(history.weights > 0.0)
+        self._filled = self._level_counts() if design.labels or reference else None
+        self._dropped = dropped_levels(design, self._filled, penalised=False, reference=reference)
+        self._shown: Any = slice(None)
+        if len(self._dropped):
+            self._shown = ~self._dropped[:, design.shown].all(axis=0)
+        self.terms = tuple(np.array(design.terms, object)[self._shown])
+
+    def _by_input_row(self, values: np.ndarray) -> np.ndarray:
+        if len(self._edges) == 3 and not self._edges[1]:
+            return values
+        out = np.empty_like(values)
+        out[self._history.places] = values
+        return out
+
+    def _in_window(self, flags: np.ndarray) -> np.ndarray:
+        """How many rows of each window have the flag."""
+        running = np.zeros(len(flags) + 1, np.int64)
+        np.cumsum(flags, out=running[1:])
+        return self._by_input_row(running[1:] - running[self._history.starts])
+
+    def _level_counts(self) -> np.ndarray:
+        history = self._history
+        counts = np.zeros((len(history.rows), history.k), np.float32)
+        codes, used = history.rows[:, history.numbers : -2], history.weights > 0.0
+        counts[:, 0] = self._used
+        for column in range(1 + history.numbers, history.k):
+            counts[:, column] = self._in_window(
+                used & (codes == column - history.numbers).any(axis=1)
+            )
+        return counts
+
+    def _slide(self, errors: bool) -> tuple[Results, np.ndarray, np.ndarray]:
+        design, history, count = self._design, self._history, len(self._history.rows)
+        layers = 2 if errors and history.half_life else 1
+        values, forecasts = (
+            np.empty((count, result_size(len(design.names), errors))),
+            np.empty(count),
+        )
+        counts = np.zeros((count if errors or history.frequency else 0, 3))
+        longest = int((np.arange(count) - history.starts).max(initial=0)) if self._expires else 0
+
+        def work(start: int, stop: int) -> int:
+            batch = new_batch(design.order, design.intercept, 0.0, errors, bool(history.half_life))
+            space = new_space(history.k, longest, layers)
+            outputs = values, forecasts, counts
+            return slide(*outputs, self._dropped, history, start, stop, self._expires, batch, space)
+
+        with naming_errors(design.schema):
+            if (column := max(in_parts(work, count, count * (50.0 + history.k**2)))) >= 0:
+                raise Overflow(column)
+        values[self._waiting] = np.nan
+        return Results(design, values, self._dropped, 0.0), forecasts, counts
+
+    def _solve(self, min_rows: int | None, size: int) -> None:
+        history, edges = self._history, self._edges
+        self._waiting = self._used < max(len(self.terms) if min_rows is None else min_rows, 1)
+        if min_rows is None and size:
+            self._waiting |= self._by_input_row(
+                np.arange(1 - size, len(history.rows) + 1 - size) < history.starts
+            )
+        self._results, ahead, counts = self._slide(errors=False)
+        self.beta = self._results.beta[:, self._shown]
+        self.nobs = counts[:, 0] if history.frequency else self._used
+
+        ahead[self._waiting] = np.nan
+        forecast, earlier = np.empty(len(ahead)), history.places[:-1]
+        forecast[1:] = ahead[earlier]
+        forecast[edges[edges < len(ahead)]] = np.nan
+        if self._filled is not None:  # a level that the earlier rows lack has no forecast
+            for codes in history.rows[1:, history.numbers : -2].T:
+                columns = history.numbers + np.nan_to_num(codes).astype(np.int64)
+                forecast[1:][np.isnan(codes) | (self._filled[earlier, columns] == 0)] = np.nan
+        self.forecast = self._by_input_row(forecast)
+
+    @property
+    def r2(self) -> np.ndarray:
+        return self._results.r2
+
+    @cached_property
+    def stderr(self) -> np.ndarray:
+        results, _, counts = self._slide(errors=True)
+        tally = np.zeros((len(counts), TOTALS))
+        tally[:, [COUNT, FACTORS, SQUARED_FACTORS]] = counts
+        return results.errors(tally)[0][:, self._shown]
+
+    def __len__(self) -> int:
+        return len(self.beta)
+
+    def to_frame(
+        self, library: str | None = None, *, stderr: bool = False, r2: bool = False
+    ) -> Any:
+        """A column for each term, then `forecast` and `nobs`; on request `stderr[term]` and `r2`.
+
+        The frame is in the library that X came in, with its index if that is pandas.
+        """
+        columns = dict(zip(self.terms, self.beta.T, strict=True))
+        extras = {"forecast": self.forecast, "nobs": self.nobs} | ({"r2": self.r2} if r2 else {})
+        if stderr:
+            extras |= {f"stderr[{term}]": self.stderr[:, at] for at, term in enumerate(self.terms)}
+        columns = {
+            f"coef[{term}]" if term in extras else term: values for term, values in columns.items()
+        }
+        return new_frame(columns | extras, library or self._library, self._index)
+
+    def __repr__(self) -> str:
+        return f"<Path: {len(self):,} rows, {len(self.terms)} terms>"

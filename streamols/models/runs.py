@@ -1,0 +1,124 @@
+"""A window's rows, kept so that any number may leave without a subtraction.
+
+New rows join one growing part. When the first of them is due to leave, that part is sorted and
+frozen into a run, with the sums from each chunk of it to its end; leaving then only moves a pointer.
+Rows in order are thus summed twice, however long the window. Late rows make small runs, which merge
+like the digits of a binary counter, so there are O(log n) of them.
+
+A row is its values, its weight, its time, and last its position, by which it expires.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..inputs.schema import Schema
+from ..kernels.rows import Rows
+from ..kernels.sums import Sums
+from ..solving.state import State
+
+
+def _rows(schema: Schema, matrix: np.ndarray) -> Rows:
+    has_time = bool(schema.options.half_life) or bool(np.isnan(matrix[:, -2]).any())
+    is_weighted = bool((matrix[:, -3] != 1.0).any())
+    return Rows.from_matrix(matrix[:, :-1], weighted=is_weighted, timed=has_time)
+
+
+class Run:
+    """Rows sorted by position, of which those before `start` have left."""
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        self.matrix = matrix[np.argsort(matrix[:, -1], kind="stable")]
+        self.positions, self.start = self.matrix[:, -1].copy(), 0
+        self._suffixes: State | None = None
+
+    def __len__(self) -> int:
+        return len(self.matrix) - self.start
+
+    @property
+    def live(self) -> np.ndarray:
+        return self.matrix[self.start :]
+
+    def state(self, schema: Schema) -> State:
+        if self._suffixes is None:
+            self._sum_chunks(schema)
+        assert self._suffixes is not None
+        chunk = int(np.searchsorted(self._edges, self.start))
+        whole_chunks = State(
+            self._suffixes.schema, self._suffixes.sums.take(slice(chunk, chunk + 1))
+        )
+        return whole_chunks.with_rows(
+            schema, _rows(schema, self.matrix[self.start : self._edges[chunk]])
+        )
+
+    def _sum_chunks(self, schema: Schema) -> None:
+        length = max(64, 2 * schema.shape.columns)  # so the sums take less room than the rows
+        starts = np.arange(self.start, len(self.matrix), length)
+        self._edges = np.append(starts, [len(self.matrix)] * 2)
+        sums = Sums.empty(schema.shape, schema.options.half_life, len(starts) + 1)
+        rows = _rows(schema, self.live)
+        chunks = State(schema, sums).with_rows(schema, rows, edges=self._edges - self.start)
+        for chunk in reversed(range(len(starts) - 1)):
+            suffix = chunks.sums.take([chunk])
+            suffix.merge(chunks.sums.take(slice(chunk + 1, chunk + 2)))
+            chunks.sums.put([chunk], suffix)
+        self._suffixes = chunks
+
+
+class Runs:
+    """All the rows in a window."""
+
+    def __init__(self) -> None:
+        self._runs: list[Run] = []
+        self._start_recent()
+
+    def _start_recent(self) -> None:
+        self._recent, self._count, self._oldest = np.empty((0, 0)), 0, np.inf
+        self._recent_state: State | None = None
+        self._summed = 0
+
+    def matrices(self) -> list[np.ndarray]:
+        recent = [self._recent[: self._count]] if self._count else []
+        return [run.live for run in self._runs] + recent
+
+    def rearrange(self, change: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Give every row other columns."""
+        for run in self._runs:
+            run.matrix = change(run.matrix)
+        if self._count:
+            self._recent = change(self._recent)
+
+    def add(self, matrix: np.ndarray) -> None:
+        if not len(matrix):
+            return
+        count = self._count + len(matrix)
+        if count > len(self._recent):
+            grown = np.zeros((max(count, 2 * self._count), matrix.shape[1]))
+            if self._count:
+                grown[: self._count] = self._recent[: self._count]
+            self._recent = grown
+        self._recent[self._count : count] = matrix
+        self._count, self._oldest = count, min(self._oldest, matrix[:, -1].min())
+
+    def expire(self, cutoff: float) -> None:
+        """Let go of the rows whose position is at or before the cutoff."""
+        if self._oldest <= cutoff:
+            self._runs.append(Run(self._recent[: self._count]))
+            self._start_recent()
+        for run in self._runs:
+            run.start = int(run.positions.searchsorted(cutoff, side="right"))
+        runs = self._runs = [run for run in self._runs if len(run)]
+        while len(runs) > 1 and len(runs[-2]) <= 2 * len(runs[-1]):
+            runs[-2:] = [Run(np.concatenate([run.live for run in runs[-2:]]))]
+
+    def state(self, schema: Schema) -> State:
+        state = self._recent_state or State.empty(schema)
+        if self._summed < self._count or state.schema is not schema:
+            fresh = self._recent[self._summed : self._count].reshape(-1, schema.shape.inputs + 1)
+            state = self._recent_state = state.with_rows(schema, _rows(schema, fresh))
+            self._summed = self._count
+        for run in self._runs:
+            state = run.state(schema).merged(state)
+        return state

@@ -1,0 +1,111 @@
+"""What the models that hold one fit share."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Hashable, Iterable
+from typing import Any, Self
+
+import numpy as np
+
+from ..kernels.doubled import Doubled
+from ..kernels.tally import COUNT, LATE, MISSING
+from ..solving.design import Reference, choose_design
+from ..solving.estimate import products
+from ..solving.figures import whole
+from ..solving.fit import Fit
+from ..solving.state import State
+from .model import Model
+
+
+class SingleModel(Model):
+    @abstractmethod
+    def _current(self) -> State:
+        """The state, once the events are in."""
+
+    @abstractmethod
+    def update_many(self, X: Any, y: Any, w: Any = None, *, t: Any = None) -> None: ...
+
+    def as_sparse(self) -> Self:
+        """A copy in which, from now on, an absent feature is 0."""
+        with self._lock:
+            self._flush()
+            header, arrays = self._encode()
+            header["options"]["sparse"] = True
+            return self._decode(header, np.concatenate([array.ravel() for array in arrays]))
+
+    def state(self) -> State:
+        """The sums and their names as they are now. Later updates do not change them."""
+        with self._lock:
+            self._flush()
+            return self._current()
+
+    def update(self, x: Any, y: Any, w: Any = 1.0, *, t: Any = None) -> None:
+        """Learn one row. `x` is a mapping, a sequence or one number; `y` too, for several targets."""
+        with self._lock:
+            if not self._events.add_plain(x, y, w, t):
+                self._add_carefully(x, y, w, t)
+
+    def solve(
+        self,
+        features: Iterable[Hashable] | None = None,
+        *,
+        target: Hashable = None,
+        ridge: float = 0.0,
+        reference: Reference = None,
+        cov: str | None = None,
+    ) -> Fit:
+        """Fit the rows so far.
+
+        Args:
+            features: A sub-model's features. The rows are those of the whole model.
+            target: Which target, where there are several. A numeric feature will also do.
+            ridge: scikit-learn's `alpha`. The intercept is not penalised.
+            reference: Reference levels, such as `{"arm": "placebo"}`.
+            cov: "classical", or for a robust state "HC0" or "HC1" (its default).
+        """
+        return self.state().solve(features, target, ridge, reference, cov)
+
+    @property
+    def nobs(self) -> float:
+        """Rows used; under frequency weights, the sum of their weights."""
+        return whole(self.state().sums.tally[0, COUNT])
+
+    @property
+    def n_missing(self) -> int:
+        return int(self.state().sums.tally[0, MISSING])
+
+    @property
+    def n_late(self) -> float:
+        return whole(self.state().sums.tally[0, LATE])
+
+    def _normal_equations(self, with_sums: bool = True) -> tuple[tuple[str, ...], np.ndarray]:
+        """The default terms, and the uncentred sums of them against the terms and the targets."""
+        state = self.state()
+        schema, targets = state.schema, state.schema.targets
+        design = choose_design(schema, None, targets[0].label if targets else None)
+        design = design.for_rows(state.sums)
+        columns = np.append(design.order[:-1], [schema.columns[name] for name in targets] or [0])
+        identity = Doubled.of(np.eye(len(columns) * with_sums, len(columns)))
+        sums = products(identity, state.sums.first[0], schema.shape.columns, columns).rounded()
+        return design.terms, sums[design.shown, design.shown.start :]
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """The terms of `solve()`, which are also the order of `xtx` and `xty`."""
+        return self._normal_equations(with_sums=False)[0]
+
+    @property
+    def xtx(self) -> np.ndarray:
+        """X'WX, uncentred and rounded to float64."""
+        terms, sums = self._normal_equations()
+        return sums[:, : len(terms)]
+
+    @property
+    def xty(self) -> np.ndarray:
+        """X'Wy, uncentred and rounded to float64; a column for each target if there are several."""
+        terms, sums = self._normal_equations()
+        return sums[:, -1] if sums.shape[1] == len(terms) + 1 else sums[:, len(terms) :]
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {len(self.features)} features, {self.nobs:,} rows>"

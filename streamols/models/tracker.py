@@ -1,0 +1,208 @@
+"""Predictions between updates, each reflecting every row so far, in O(p^2) an event."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from ..inputs.batches import positional_names
+from ..inputs.events import NOT_PLAIN, as_mapping, getter
+from ..inputs.schema import Kind, Lookup
+from ..kernels import tracking
+from ..kernels.tally import COUNT
+from ..kernels.tracking import HEADER, follow_and_predict
+from ..solving import figures
+from ..solving.design import Design, choose_design
+from ..solving.estimate import check_penalty, factor_of
+from ..solving.projection import NewRows
+from ..solving.state import State
+from .accumulator import Accumulator
+from .single import SingleModel
+
+_NO_EVENTS = np.zeros((0, 2))
+
+
+class Tracker:
+    """Follows a model's events, and predicts as `model.solve(ridge=ridge)` would.
+
+    It always gives a number: a missing value or an unseen level takes its terms' training means,
+    and before any row the prediction is 0. A window, or ridge with decay, is solved afresh after
+    each event, in O(p^3).
+
+    >>> acc = Accumulator()
+    >>> tracker = Tracker(acc)
+    >>> for x, y in [(1, 3), (2, 5)]:
+    ...     acc.update({"x": x}, y)
+    >>> tracker.predict({"x": 10})
+    21.0
+    """
+
+    def __init__(self, model: SingleModel, ridge: float = 0.0) -> None:
+        self.model, self.ridge = model, check_penalty(ridge, "ridge")
+        self._lock, self._events = model._lock, model._events
+        self._follows = isinstance(model, Accumulator) and not (ridge and model.options.half_life)
+        self._epoch = -1
+        self._design: Design | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tracker, (self.model, self.ridge)
+
+    def predict(self, x: Any) -> float:
+        """The prediction of the first target."""
+        with self._lock:
+            events = self._events
+            if self._epoch == events.epoch and (self._follows or not events.count):
+                try:
+                    values = self._get(x) if type(x) is dict and self._is_plain else None
+                    is_plain = math.hypot(*values) < 1e100  # type: ignore[misc]
+                except NOT_PLAIN:
+                    is_plain = False
+                if is_plain:
+                    self._pack(self._memory, self._offset, *values)  # type: ignore[misc]
+                else:
+                    self._write_carefully(x)
+                prediction = follow_and_predict(self._work, events.buffer, events.count)
+                if prediction == prediction:
+                    return prediction
+            self._rebuild()
+            self._write_carefully(x)
+            return follow_and_predict(self._work, _NO_EVENTS, 0)
+
+    def predict_each(self, x: Any) -> dict[Hashable, float]:
+        """The prediction of every target."""
+        with self._lock:
+            self.predict(x)
+            return dict(zip(self.model.targets, self._work[HEADER:].tolist(), strict=False))
+
+    def distribution(self, x: Any, target: Hashable = None) -> tuple[float, float, float]:
+        """A new outcome's mean, scale and degrees of freedom; the last two NaN until known.
+
+        Under ridge the scale is that of the Bayesian reading of the penalty. Under ridge or decay
+        it takes a full solve.
+        """
+        with self._lock:
+            targets = self.model.targets
+            at = 0 if target is None else targets.index(target)
+            self.predict(x)
+            work, terms = self._work, len(self._kept)
+            mean, leverage = float(work[HEADER + at]), float(work[tracking.LEVERAGE])
+            if not (self.ridge or self.model.options.half_life):
+                freedom = float(work[tracking.COUNT]) - self._rank
+                if freedom <= 0:
+                    return mean, math.nan, math.nan
+                return mean, math.sqrt(self._pivots[terms + at] / freedom * (1 + leverage)), freedom
+            state = self.model.state()
+            fit = state.solve(
+                target=targets[at] if targets else None, ridge=self.ridge, cov="classical"
+            )
+            if self.ridge or not fit.nobs:
+                variance = fit.sigma**2 * leverage
+            else:
+                variance = fit._variance_of_mean(
+                    NewRows(fit._design, x), _means(fit._design, state)
+                )[0]
+            return mean, math.sqrt(fit.sigma**2 + variance), fit.df_resid or math.nan
+
+    def predict_many(self, X: Any, target: Hashable = None) -> np.ndarray:
+        state = self.model.state()
+        design = self._design_for(state, target)
+        slopes = factor_of(design, state.sums, self.ridge).slopes[None]
+        rows = NewRows(design, X)
+        predictions = rows.combine(slopes)
+        has_gaps = np.isnan(predictions).any()
+        return rows.combine(slopes, means=_means(design, state)) if has_gaps else predictions
+
+    def contributions(self, x: Any, target: Hashable = None) -> list[tuple[str, float, float]]:
+        """Each term, its value in this row, and its coefficient; aliased terms have 0."""
+        state = self.model.state()
+        design = self._design_for(state, target)
+        slopes = factor_of(design, state.sums, self.ridge).slopes
+        rows, means, units = (
+            NewRows(design, x),
+            _means(design, state),
+            slopes.of(np.eye(slopes.shape[0])),
+        )
+        values = [float(rows.combine(units[at, None], means=means)[0]) for at in range(len(means))]
+        return list(zip(design.names, values, slopes.rounded().tolist(), strict=True))[design.shown]
+
+    def _design_for(self, state: State, target: Hashable) -> Design:
+        state.check_scale()
+        design = choose_design(state.schema, None, target)
+        return design.for_rows(state.sums, penalised=self.ridge > 0)
+
+    def _write_carefully(self, x: Any) -> None:
+        features, slots, work = self._features, self._slots, self._work
+        row = as_mapping(x, lambda width: positional_names(features, width, "x", "x"), "x")
+        work[HEADER : self._end] = self._absent
+        for name, value in row.items():
+            if name in slots:
+                work[slots[name]] = self._lookup.cell(name, value)
+
+    def _rebuild(self) -> None:
+        self._epoch, state = -1, self.model.state()
+        schema, sums, options = state.schema, state.sums, state.schema.options
+        design = self._design
+        if design is None or design.schema is not schema or design.labels:
+            design = self._design_for(state, schema.targets[0].label if schema.targets else None)
+            self._plan(design)
+        else:
+            state.check_scale()
+        targets = [schema.columns[target] for target in schema.targets] or [0]
+        factor = factor_of(design, sums, self.ridge, targets)
+        totals = np.append(_totals(design, state), np.zeros(len(targets)))
+        settings = options.intercept, options.half_life or 0.0, not schema.timed, options.frequency
+        self._work, self._pivots = tracking.new_work(
+            factor,
+            self._slot_plan,
+            self._level_plan,
+            totals,
+            settings,
+            sums.clock[0],
+            sums.tally[0, COUNT],
+        )
+        self._kept, self._rank = factor.kept, int(np.count_nonzero(factor.kept))
+        self._memory, self._epoch = self._work.data, self._events.epoch
+
+    def _plan(self, design: Design) -> None:
+        """Say where each slot of an event goes among the terms. See `kernels.tracking`."""
+        schema, terms = design.schema, len(design.names)
+        features, targets = schema.features, max(len(schema.targets), 1)
+        places = {column: at for at, column in enumerate(design.order[:-1].tolist())}
+        self._slot_plan = [(terms + at, terms + at, tracking.NUMBER) for at in range(targets)]
+        for name in features:
+            if name in schema.columns:
+                at = places[schema.columns[name]]
+                self._slot_plan.append((at, at + 1, tracking.NUMBER))
+            else:
+                span = design.span(name)
+                kind = tracking.CATEGORY + (name in design.references)
+                self._slot_plan.append((span.start, span.stop, kind))
+        self._level_plan = [
+            places.get(len(schema.numbers) + code, tracking.REFERENCE)
+            if level in design.seen
+            else tracking.UNSEEN
+            for level, code in schema.levels.items()
+        ]
+        first = HEADER + targets
+        self._design, self._features, self._end = design, features, first + len(features)
+        self._slots = dict(zip(features, range(first, self._end), strict=True))
+        self._lookup = Lookup(schema, schema.levels)
+        self._absent = 0.0 if schema.options.sparse else math.nan
+        self._is_plain = all(schema.kinds[name] is Kind.NUMBER for name in features)
+        self._get, self._offset = getter(features), 8 * first
+        self._pack = struct.Struct(f"{len(features)}d").pack_into
+
+
+def _totals(design: Design, state: State) -> np.ndarray:
+    """Each term's weighted sum."""
+    record, k, columns = state.sums.first[0], state.sums.shape.columns, design.order[:-1]
+    return record[k + columns * (columns + 1) // 2] + record[k] * record[columns]
+
+
+def _means(design: Design, state: State) -> np.ndarray:
+    totals = _totals(design, state)
+    return np.nan_to_num(figures.ratio(totals, totals[0]))

@@ -1,0 +1,202 @@
+"""Exact least squares as river models."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, Self
+
+from river import base
+
+from .errors import StateError
+from .inputs.options import Span
+from .inputs.values import is_time
+from .models.accumulator import Accumulator
+from .models.model import load
+from .models.single import SingleModel
+from .models.storage import FilePath
+from .models.tracker import Tracker
+from .models.window import Window
+from .solving.fit import Fit
+from .solving.summary import aligned, printable
+
+if TYPE_CHECKING:
+    from river import proba
+
+
+class _LeastSquares(base.Estimator):
+    def __init__(
+        self,
+        ridge: float = 0.0,
+        half_life: Span | None = None,
+        window: int | Span | None = None,
+        intercept: bool = True,
+    ) -> None:
+        self.ridge, self.half_life, self.window, self.intercept = (
+            ridge,
+            half_life,
+            window,
+            intercept,
+        )
+        options: dict[str, Any] = {"sparse": True, "half_life": half_life, "intercept": intercept}
+        if window is not None:
+            options["duration" if is_time(window) else "size"] = window
+        self._hold(Accumulator(**options) if window is None else Window(**options))
+
+    def _hold(self, state: SingleModel) -> None:
+        self._state, self._tracker = state, Tracker(state, self.ridge)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_tracker"}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        self._hold(self._state)
+
+    def clone(
+        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        twin = super().clone(new_params, include_attributes)
+        twin._hold(twin._state)  # river copies attributes one by one, which would part the two
+        return twin
+
+    @classmethod
+    def from_state(cls, state: SingleModel | FilePath, ridge: float = 0.0) -> Self:
+        """Go on from an `Accumulator` or `Window`, or from a file that one was saved to.
+
+        The state is copied and becomes sparse, as river's rows are. If it was built with a list of
+        features, other keys are still ignored.
+        """
+        held = state if isinstance(state, SingleModel) else load(state)  # type: ignore[arg-type]
+        if not isinstance(held, SingleModel):
+            raise StateError("a grouped state holds many models; pick one with groups[key]")
+        window = None
+        if isinstance(held, Window):
+            window = held.size or timedelta(seconds=held.duration)
+        model = cls(ridge, held.options.half_life, window, held.options.intercept)
+        model._hold(held.as_sparse())
+        return model
+
+    @property
+    def state(self) -> SingleModel:
+        """The `Accumulator` or `Window` inside, to save or to merge."""
+        return self._state
+
+    def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0, t: Any = None) -> None:
+        self._state.update(x, y, w, t=t)
+
+    def learn_many(self, X: Any, y: Any, w: Any = None, t: Any = None) -> None:
+        self._state.update_many(X, y, w, t=t)
+
+    def solve(self, features: Any = None, **choices: Any) -> Fit:
+        """The full fit of the events so far. See `Accumulator.solve`."""
+        return self._state.solve(features, **{"ridge": self.ridge} | choices)
+
+    def __add__(self, other: Any) -> Any:
+        if not isinstance(other, _LeastSquares):
+            return NotImplemented
+        if self.ridge != other.ridge:
+            raise StateError(f"the models differ in ridge: {self.ridge!r} and {other.ridge!r}")
+        merged = self.clone()
+        merged._hold(self._state + other._state)  # type: ignore[operator]
+        return merged
+
+    def __radd__(self, other: object) -> Any:
+        """Lets `sum` start from 0."""
+        return self.clone(include_attributes=True) if other == 0 else NotImplemented
+
+    def _gaussian(self, x: dict[Any, Any], target: Hashable) -> proba.Gaussian:
+        from river import proba  # it loads scipy.stats, which takes a second
+
+        mean, scale, _ = self._tracker.distribution(x, target)
+        return proba.Gaussian._from_state(1, mean, math.inf if math.isnan(scale) else scale**2, 0)
+
+    def _explain(self, x: dict[Any, Any], target: Hashable, decimals: int) -> str:
+        parts = sorted(self._tracker.contributions(x, target), key=lambda p: -p[1] * p[2])
+        rows = [
+            [printable(term), *(f"{v:,.{decimals}f}" for v in (value, slope, value * slope))]
+            for term, value, slope in parts
+        ]
+        return "\n".join(aligned([["Name", "Value", "Weight", "Contribution"], *rows]))
+
+
+class OLSRegressor(_LeastSquares, base.Regressor):
+    """Least squares that is exact after every event, with nothing to tune or to scale.
+
+    Features may come and go, and text is a category. A missing value skips a row in learning, and
+    takes its training mean in a prediction. Models merge with `+`.
+
+    Parameters
+    ----------
+    ridge
+        scikit-learn's `alpha`. The intercept is not penalised, and the penalty does not decay.
+    half_life
+        Forget old events: in the units of `t`, or in events where no `t` is given.
+    window
+        Use only the last so many events or, for a `timedelta`, those within that time of `t`.
+    intercept
+        Whether to fit a constant term.
+
+    Examples
+    --------
+    >>> model = OLSRegressor()
+    >>> for x, y in [(1, 2), (2, 4), (3, 5), (4, 4), (5, 5)]:
+    ...     model.learn_one({"x": x}, y)
+    >>> model.predict_one({"x": 10})
+    8.2
+    """
+
+    def predict_one(self, x: dict[Any, Any]) -> float:
+        return self._tracker.predict(x)
+
+    def predict_many(self, X: Any) -> Any:
+        """A series in the library of `X`, or an array for an array."""
+        from river.utils import dataframe
+
+        predictions = self._tracker.predict_many(X)
+        if not hasattr(X, "columns"):
+            return predictions
+        return dataframe.to_native_series(predictions, name=None, like=dataframe.into_frame(X))
+
+    def predict_dist_one(self, x: dict[Any, Any]) -> proba.Gaussian:
+        """The next outcome's distribution. Its variance is infinite until the noise is known."""
+        return self._gaussian(x, None)
+
+    def debug_one(self, x: dict[Any, Any], decimals: int = 5) -> str:
+        """What each term adds to the prediction."""
+        return self._explain(x, None, decimals)
+
+
+class MultiOLSRegressor(_LeastSquares, base.MultiTargetRegressor):
+    """`OLSRegressor` for several targets, which share one set of sums and one factor.
+
+    Examples
+    --------
+    >>> model = MultiOLSRegressor()
+    >>> for x in (1, 2):
+    ...     model.learn_one({"x": x}, {"up": 2 * x, "down": -x})
+    >>> model.predict_one({"x": 4})
+    {'up': 8.0, 'down': -4.0}
+    """
+
+    def predict_one(self, x: dict[Any, Any]) -> dict[Any, Any]:
+        return self._tracker.predict_each(x)
+
+    def predict_many(self, X: Any) -> Any:
+        """A frame in the library of `X`, with a column for each target."""
+        from river.utils import dataframe
+
+        columns = {target: self._tracker.predict_many(X, target) for target in self._state.targets}
+        if not hasattr(X, "columns"):
+            return columns
+        return dataframe.to_native_frame(columns, like=dataframe.into_frame(X))
+
+    def predict_dist_one(self, x: dict[Any, Any]) -> dict[Hashable, proba.Gaussian]:
+        return {target: self._gaussian(x, target) for target in self._state.targets}
+
+    def debug_one(self, x: dict[Any, Any], decimals: int = 5) -> str:
+        return "\n\n".join(
+            f"{printable(target)}\n{self._explain(x, target, decimals)}"
+            for target in self._state.targets
+        )

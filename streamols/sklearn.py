@@ -1,0 +1,80 @@
+"""Exact least squares as a scikit-learn estimator, with an exact `partial_fit`."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+
+from .errors import missing_extra
+from .models.accumulator import Accumulator
+from .solving.fit import Fit
+
+with missing_extra("sklearn"):
+    from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+    from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+
+class OLSRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
+    """Linear or ridge regression whose `partial_fit` gives exactly what one `fit` would.
+
+    As in scikit-learn, NaN is an error. An aliased feature has a coefficient of 0.
+
+    Parameters
+    ----------
+    alpha : float, default=0.0
+        The ridge penalty, as in `Ridge`.
+    fit_intercept : bool, default=True
+
+    Attributes
+    ----------
+    coef_, intercept_ : as in `LinearRegression`.
+    accumulator_ : the sums so far, to save or to merge.
+
+    Examples
+    --------
+    >>> model = OLSRegressor().partial_fit([[1], [2]], [2, 4])
+    >>> model.partial_fit([[3], [4], [5]], [5, 4, 5]).coef_
+    array([0.6])
+    """
+
+    def __init__(self, alpha: float = 0.0, *, fit_intercept: bool = True) -> None:
+        self.alpha, self.fit_intercept = alpha, fit_intercept
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._learn(X, y, sample_weight, restart=True)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._learn(X, y, sample_weight, restart=not hasattr(self, "accumulator_"))
+
+    def _learn(self, X: Any, y: Any, weights: Any, restart: bool) -> Self:
+        X, y = validate_data(self, X, y, reset=restart, multi_output=True, y_numeric=True)
+        if weights is not None:
+            weights = _check_sample_weight(
+                weights, X, dtype=np.float64, allow_all_zero_weights=not restart
+            )
+        if restart:
+            names = getattr(self, "feature_names_in_", None)
+            accumulator = Accumulator(names, intercept=self.fit_intercept)
+        else:
+            accumulator = self.accumulator_.copy()
+        accumulator.update_many(X, y, weights)
+        fits = [accumulator.solve(target=name, ridge=self.alpha) for name in accumulator.targets]
+        beta = np.nan_to_num([fit.beta for fit in fits])
+        beta = beta[0] if y.ndim == 1 else beta
+        self.coef_ = beta[..., 1:] if self.fit_intercept else beta
+        self.intercept_ = beta.T[0] if self.fit_intercept else 0.0
+        self.accumulator_: Accumulator = accumulator
+        self._fits = fits
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False)
+        predictions = np.column_stack([fit.predict(X) for fit in self._fits])
+        return predictions[:, 0] if self.coef_.ndim == 1 else predictions
+
+    def solve(self, features: Any = None, **choices: Any) -> Fit:
+        """The full fit, with standard errors and a summary. See `Accumulator.solve`."""
+        check_is_fitted(self)
+        return self.accumulator_.solve(features, **{"ridge": self.alpha} | choices)

@@ -1,0 +1,135 @@
+"""What an estimator hands to `Fit`, and the least-squares estimator."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..kernels import factoring
+from ..kernels.doubled import Doubled
+from ..kernels.one_solve import Factor
+from ..kernels.sums import Sums, square
+from .design import Design
+
+
+@dataclass
+class Estimate:
+    """Coefficients over `design.names`, with what inference on them needs.
+
+    The rows of `basis()` combine the terms into orthonormal columns, so the covariance is
+    basis' meat basis. Without a `meat` it is sigma^2 times the identity; with `scaled_meat` it
+    is sigma^2 times the meat.
+    """
+
+    design: Design
+    tally: np.ndarray
+    factor: Factor
+    slopes: Doubled
+    rss: float
+    explained: float
+    rank: float
+    trace: float
+    basis: Callable[[], Doubled]
+    method: str = "Least squares"
+    cov_type: str | None = "classical"  # None where standard errors would mislead
+    meat: np.ndarray | None = None
+    scaled_meat: bool = False
+    df_inference: float | None = None  # where it is not the residual degrees of freedom
+    has_likelihood: bool = True
+    absorbed: int = 0  # fixed effects, which use degrees of freedom but are not terms
+    details: dict[str, float] = field(default_factory=dict)
+
+
+def check_penalty(value: float, name: str) -> float:
+    if isinstance(value, str) or not 0 <= value < 1e300:
+        raise ValueError(f"{name} must be a finite number that is not negative, not {value!r}")
+    return float(value)
+
+
+def factor_of(
+    design: Design, sums: Sums, ridge: float = 0.0, targets: Sequence[int] = ()
+) -> Factor:
+    """The factor of a design, with other `targets` in place of its own if any are given."""
+    order = np.append(design.order[:-1], targets) if targets else design.order
+    worn = sums.worn[0] if sums.worn.size else None
+    record, k = sums.first[0], sums.shape.columns
+    return Factor(
+        record,
+        k,
+        order,
+        intercept=design.intercept,
+        ridge=ridge,
+        worn=worn,
+        targets=len(targets) or 1,
+    )
+
+
+def about_origin(combinations: Doubled, origin: np.ndarray) -> Doubled:
+    """Combinations of (1, z), rewritten as combinations of (1, z - origin)."""
+    moved = combinations[:, :]
+    moved[:, :1] = combinations[:, :1] + combinations @ origin[:, None]
+    return moved
+
+
+def products(combinations: Doubled, record: np.ndarray, k: int, columns: np.ndarray) -> Doubled:
+    """The sums of products of some combinations of a record's uncentred `columns`."""
+    moved = about_origin(combinations, record[columns])
+    return moved @ square(record, k, columns) @ moved.T
+
+
+def residual_combination(slopes: Doubled) -> Doubled:
+    """The residual as one combination of the terms and the target."""
+    out = Doubled.of(np.ones((1, slopes.shape[0] + 1)))
+    out[0, :-1] = -slopes
+    return out
+
+
+def least_squares(design: Design, sums: Sums, ridge: float = 0.0) -> Estimate:
+    factor, k = factor_of(design, sums, ridge), sums.shape.columns
+    rank = int(np.count_nonzero(factor.kept))
+    estimate = Estimate(
+        design, sums.tally[0], factor, factor.slopes, *factor.squares(), rank, rank, factor.basis
+    )
+    if ridge:
+        estimate.method, estimate.details["ridge"] = "Ridge regression", ridge
+        mark_penalised(estimate, sums)
+        shrunk = ridge * float(np.sum(factor.basis().rounded()[:, 1:] ** 2))
+        estimate.rank = estimate.trace = rank - shrunk
+    if sums.half_life:
+        meat = products(factor.basis(), sums.second[0], k, design.order[:-1]).rounded()
+        estimate.meat, estimate.scaled_meat, estimate.trace = meat, True, float(np.trace(meat))
+        estimate.cov_type = None if ridge else "classical, under decay"
+        estimate.has_likelihood = False
+    return estimate
+
+
+def score_slopes(estimate: Estimate, sums: Sums) -> None:
+    """Set the sums of squares for slopes that are not the least-squares ones."""
+    residual = residual_combination(estimate.slopes)
+    rss = products(residual, sums.first[0], sums.shape.columns, estimate.design.order)[0, 0]
+    total = estimate.factor.row(factoring.TOTAL)[-1]
+    estimate.rss, estimate.explained = (
+        max(float(rss.rounded()), 0.0),
+        float((total - rss).rounded()),
+    )
+    if not total.rounded():
+        estimate.explained = -estimate.rss if estimate.rss else 0.0
+
+
+def mark_penalised(estimate: Estimate, sums: Sums) -> None:
+    """A penalty biases the coefficients, so their errors, tests and likelihood are withheld."""
+    score_slopes(estimate, sums)
+    estimate.cov_type, estimate.has_likelihood = None, False
+
+
+def condition_number(factor: Factor) -> float:
+    """Of the kept terms, centred if there is an intercept, and scaled to unit length."""
+    kept = np.flatnonzero(factor.kept[1:]) + 1
+    if not len(kept):
+        return 1.0 if factor.kept[0] else math.nan
+    lower = factor.lower().rounded()[np.ix_(kept, kept)] + np.eye(len(kept))
+    root = lower / np.sqrt(factor.inverse_pivots[kept])
+    return float(np.linalg.cond(root / np.linalg.norm(root, axis=1, keepdims=True)))

@@ -1,0 +1,322 @@
+"""A solved model. It is a snapshot: later updates do not change it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..errors import listing
+from ..inputs.batches import number_column, parallel_table
+from ..inputs.schema import WEIGHT, label_of
+from ..inputs.tables import new_frame
+from ..kernels import tally
+from ..kernels.doubled import Doubled
+from . import figures
+from .estimate import Estimate, condition_number
+from .hypotheses import wald_statistic
+from .projection import NewRows
+from .summary import Summary, summarise
+
+_FIGURES = (
+    *("nobs", "n_missing", "n_late", "n_effective", "rank", "df_resid", "condition_number"),
+    *("rss", "sigma", "r2", "adj_r2", "fvalue", "f_pvalue", "aic", "bic"),
+)
+KEY = "(key)"
+
+
+def _json_ready(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _json_ready(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_json_ready(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+class Fit:
+    """Coefficients, their uncertainty, and predictions. Get one from a model's `solve()`.
+
+    `coef`, `stderr`, `tvalues` and `pvalues` are dicts by term; `beta`, `cov` and `xtx_inv` are
+    arrays in the order of `terms`. An undefined figure is NaN, and `reason` says why.
+
+    >>> import streamols as so
+    >>> acc = so.Accumulator(["x"])
+    >>> acc.update_many([1, 2, 3, 4, 5], [2, 4, 5, 4, 5])
+    >>> fit = acc.solve()
+    >>> round(fit.stderr["x"], 6), round(fit.r2, 6), fit.predict({"x": 10})
+    (0.282843, 0.6, 8.2)
+    """
+
+    def __init__(self, estimate: Estimate) -> None:
+        self._estimate, self._design = estimate, estimate.design
+        self._kept = estimate.factor.kept
+        self.terms = self._design.terms
+        self.nobs = figures.whole(estimate.tally[tally.COUNT])
+        self.rss = estimate.rss if self.nobs else math.nan
+        self.beta = np.where(self._kept, estimate.slopes.rounded(), np.nan)[self._design.shown]
+
+    @property
+    def target(self) -> Hashable:
+        return label_of(self._design.target)
+
+    @property
+    def features(self) -> tuple[Hashable, ...]:
+        """The columns that `predict` reads."""
+        return tuple(map(label_of, self._design.features))
+
+    @property
+    def reference(self) -> dict[Hashable, str]:
+        """Each category's reference level."""
+        return dict(self._design.references)
+
+    @property
+    def method(self) -> str:
+        return self._estimate.method
+
+    @property
+    def cov_type(self) -> str | None:
+        """Which standard errors these are; None for a penalised fit, which has none."""
+        return self._estimate.cov_type
+
+    @property
+    def details(self) -> dict[str, float]:
+        """Figures particular to the method, such as its penalty."""
+        return dict(self._estimate.details)
+
+    @property
+    def n_missing(self) -> int:
+        return int(self._estimate.tally[tally.MISSING])
+
+    @property
+    def n_late(self) -> float:
+        return figures.whole(self._estimate.tally[tally.LATE])
+
+    @property
+    def missing(self) -> dict[Hashable, int]:
+        """How many skipped rows lacked each column. A row may lack several."""
+        counts, found = self._estimate.tally, dict[Hashable, int]()
+        by_input = zip(self._design.schema.input_labels, counts[tally.TOTALS :], strict=False)
+        for label, count in [*by_input, (KEY, counts[tally.KEYLESS])]:
+            if count:
+                found[label] = found.get(label, 0) + int(count)
+        return found
+
+    @property
+    def n_effective(self) -> float:
+        """The number of equally weighted rows that the decayed ones are worth."""
+        return figures.whole(figures.effective_rows(self._estimate.tally, self._decays))
+
+    @property
+    def rank(self) -> int:
+        return int(np.count_nonzero(self._kept))
+
+    @property
+    def aliased(self) -> tuple[str, ...]:
+        """The terms that the data cannot tell apart from earlier ones."""
+        kept = self._kept[self._design.shown]
+        return tuple(term for term, is_kept in zip(self.terms, kept, strict=True) if not is_kept)
+
+    @property
+    def reason(self) -> str | None:
+        """Why some figures are NaN, or None if the fit is whole."""
+        if not self.nobs:
+            always = [name for name, count in self.missing.items() if count == self.n_missing]
+            if always:
+                return f"no usable rows: none had a value for {listing(always)}"
+            return "no usable rows" + (": each had a missing value" if self.n_missing else "")
+        if self.n_effective < len(self.terms) or not self.df_resid > 0:
+            return f"too few rows: {self.n_effective:g} for {len(self.terms)} terms"
+        return f"constant or collinear: {listing(self.aliased)}" if self.aliased else None
+
+    @property
+    def _decays(self) -> bool:
+        return self._design.schema.options.half_life is not None
+
+    @cached_property
+    def _noise(self) -> tuple[float, float]:
+        estimate = self._estimate
+        used = estimate.rank + estimate.absorbed, estimate.trace + estimate.absorbed
+        freedom, sigma = figures.noise(estimate.tally, self._decays, estimate.rss, *used)
+        return figures.whole(max(freedom, 0)), float(sigma)
+
+    @property
+    def df_resid(self) -> float:
+        return self._noise[0]
+
+    @property
+    def df_inference(self) -> float:
+        """The degrees of freedom of tests and intervals."""
+        own = self._estimate.df_inference
+        return self.df_resid if own is None else own
+
+    @property
+    def sigma(self) -> float:
+        return self._noise[1]
+
+    @property
+    def r2(self) -> float:
+        """About the mean if there is an intercept, else uncentred."""
+        return float(figures.r_squared(self.rss, self._estimate.explained))
+
+    @property
+    def adj_r2(self) -> float:
+        total = self.n_effective - self._design.intercept - self._estimate.absorbed
+        return float(1 - (1 - self.r2) * figures.ratio(total, self.df_resid))
+
+    @property
+    def df_model(self) -> int:
+        return int(np.count_nonzero(self._kept[1:]))
+
+    @cached_property
+    def fvalue(self) -> float:
+        """The test that every slope is 0, under this fit's covariance."""
+        estimate = self._estimate
+        if self.cov_type is None or not self.df_model or math.isnan(self.r2 + self.sigma):
+            return math.nan
+        if estimate.meat is None and estimate.has_likelihood:
+            return float(
+                figures.t_values(np.float64(estimate.explained), self.df_model * self.sigma**2)
+            )
+        slopes = np.flatnonzero(self._kept[1:]) + 1
+        return wald_statistic(self._root[:, slopes].rounded(), estimate.slopes[slopes].rounded())
+
+    @property
+    def f_pvalue(self) -> float:
+        return figures.f_p_value(self.fvalue, self.df_model, self.df_inference)
+
+    @property
+    def _deviance(self) -> float:
+        if not (self._estimate.has_likelihood and self.rss > 0):
+            return math.nan
+        spread = math.log(2 * math.pi) + math.log(self.rss) - math.log(self.nobs)
+        return self.nobs * (spread + 1) - float(self._estimate.tally[tally.LOG_WEIGHT])
+
+    @property
+    def aic(self) -> float:
+        """As statsmodels counts it: the variance is not a parameter."""
+        return self._deviance + 2 * (self.rank + self._estimate.absorbed)
+
+    @property
+    def bic(self) -> float:
+        return self._deviance + math.log(self.nobs or 1) * (self.rank + self._estimate.absorbed)
+
+    @cached_property
+    def condition_number(self) -> float:
+        """Of the kept terms, after centring and scaling."""
+        return condition_number(self._estimate.factor)
+
+    @cached_property
+    def _root(self) -> Doubled:
+        """R such that the covariance is R'R. Unlike R'R, it keeps its digits at a large offset."""
+        estimate, basis = self._estimate, self._estimate.basis()
+        if self.cov_type is None or not self.df_resid > 0 or not self.df_inference > 0:
+            return Doubled.of(np.full((1, basis.shape[1]), np.nan))
+        if estimate.meat is None:
+            return basis * self.sigma
+        variances, directions = np.linalg.eigh(estimate.meat)
+        root = Doubled.of(np.sqrt(np.maximum(variances, 0.0))[:, None] * directions.T) @ basis
+        return root * self.sigma if estimate.scaled_meat else root
+
+    def _shown_columns(self, root: Doubled) -> np.ndarray:
+        columns = root.rounded() if root.shape[0] else np.zeros((1, root.shape[1]))
+        return np.where(self._kept, columns, np.nan)[:, self._design.shown]
+
+    @property
+    def cov(self) -> np.ndarray:
+        root = self._shown_columns(self._root)
+        return root.T @ root
+
+    @property
+    def xtx_inv(self) -> np.ndarray:
+        root = self._shown_columns(self._estimate.basis())
+        return root.T @ root
+
+    @cached_property
+    def _errors(self) -> np.ndarray:
+        return np.hypot.reduce(self._shown_columns(self._root), axis=0, initial=0.0)
+
+    def _by_term(self, values: np.ndarray) -> dict[str, float]:
+        return dict(zip(self.terms, values.tolist(), strict=True))
+
+    @property
+    def coef(self) -> dict[str, float]:
+        return self._by_term(self.beta)
+
+    @property
+    def stderr(self) -> dict[str, float]:
+        return self._by_term(self._errors)
+
+    @property
+    def tvalues(self) -> dict[str, float]:
+        return self._by_term(figures.t_values(self.beta, self._errors))
+
+    @property
+    def pvalues(self) -> dict[str, float]:
+        t = figures.t_values(self.beta, self._errors)
+        return self._by_term(figures.two_sided_p(t, self.df_inference))
+
+    def conf_int(self, level: float = 0.95) -> dict[str, tuple[float, float]]:
+        margin = figures.t_critical(level, self.df_inference) * self._errors
+        bounds = zip((self.beta - margin).tolist(), (self.beta + margin).tolist(), strict=True)
+        return dict(zip(self.terms, bounds, strict=True))
+
+    def _predictions(self, rows: NewRows) -> np.ndarray:
+        return rows.combine(self._estimate.slopes[None]) + (0.0 if self.nobs else np.nan)
+
+    def _variance_of_mean(self, rows: NewRows, means: np.ndarray | None = None) -> np.ndarray:
+        return rows.combine(self._root, squared=True, means=means)
+
+    def predict(self, X: Any) -> Any:
+        """An array for a table, a float for one row. NaN for a missing value or an unseen level."""
+        rows = NewRows(self._design, X)
+        return rows.result(self._predictions(rows))
+
+    def residuals(self, X: Any, y: Any) -> Any:
+        rows = NewRows(self._design, X)
+        residuals = rows.combine(-self._estimate.slopes[None], outcomes=rows.outcomes(y))
+        return rows.result(residuals + (0.0 if self.nobs else np.nan))
+
+    def leverage(self, X: Any) -> Any:
+        """x' (X'X)^-1 x for each row."""
+        rows = NewRows(self._design, X)
+        return rows.result(rows.combine(self._estimate.basis(), squared=True))
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, *, w: Any = 1.0, mean: bool = False
+    ) -> tuple[Any, Any]:
+        """(low, high) for a new outcome of precision weight `w`, or with `mean` for its mean."""
+        rows = NewRows(self._design, X)
+        centre, variance = self._predictions(rows), self._variance_of_mean(rows)
+        if not mean:
+            weights = number_column(parallel_table(w, WEIGHT, len(centre)).column(0), WEIGHT)
+            variance += figures.ratio(self.sigma**2, weights)
+        margin = figures.t_critical(level, self.df_inference) * np.sqrt(variance)
+        return rows.result(centre - margin), rows.result(centre + margin)
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """The usual table: print it, or leave it as a notebook cell's value."""
+        return summarise(self, self._design.schema.options, level)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every figure under its attribute's name, ready for JSON: NaN becomes None."""
+        names = (
+            *("method", "terms", "coef", "stderr", "tvalues", "pvalues", "aliased", "reference"),
+            *(*_FIGURES, "missing", "cov_type", "details", "reason"),
+        )
+        found = {"target": str(self.target)} | {name: getattr(self, name) for name in names}
+        arrays = {name: getattr(self, name).tolist() for name in ("beta", "cov", "xtx_inv")}
+        return _json_ready(found | {"conf_int": self.conf_int()} | arrays)
+
+    def to_frame(self, library: str = "polars", level: float = 0.95) -> Any:
+        """A row for each term, as a "polars", "pandas" or "pyarrow" table."""
+        columns = figures.coefficient_columns(self.beta, self._errors, self.df_inference, level)
+        return new_frame({"term": list(self.terms)} | columns, library)
+
+    def __repr__(self) -> str:
+        return f"<Fit of {self.target!r}: {len(self.terms)} terms, {self.nobs:,} rows>"
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()

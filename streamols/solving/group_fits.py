@@ -1,0 +1,166 @@
+"""The fits of every group: each one on demand, or all at once in kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..inputs.tables import new_frame
+from ..kernels.many_solves import new_batch, result_size, solve_records
+from ..kernels.tally import COUNT, MISSING
+from ..kernels.threads import in_parts
+from . import figures
+from .design import Reference, choose_design, weighted_counts
+from .estimate import check_penalty
+from .fit import Fit
+from .state import State
+from .tables import Results, dropped_levels
+
+
+class GroupFits(Mapping[Hashable, Fit]):
+    """A mapping of key to `Fit`. It is a snapshot: later updates do not change it.
+
+    `beta`, `stderr`, `r2` and `nobs` are arrays with a row for each key, in the mapping's order, and
+    columns in the order of `terms`. A level that a group lacks, or has as its reference, is NaN.
+    """
+
+    def __init__(
+        self,
+        state: State,
+        slots: Mapping[Hashable, int],
+        key_names: tuple[Hashable, ...],
+        features: Iterable[Hashable] | None,
+        target: Hashable,
+        ridge: float,
+        reference: Reference,
+        cov: str | None,
+    ) -> None:
+        features = features if features is None or isinstance(features, str) else list(features)
+        self._state, self._slots, self._key_names = state, slots, key_names
+        self._design = choose_design(state.schema, features, target)
+        self._ridge, self._cov = check_penalty(ridge, "ridge"), state.covariance_kind(cov)
+        self._features, self._target, self._reference = features, target, reference
+        counts = weighted_counts(state.sums) if self._design.labels or reference else None
+        self._dropped = dropped_levels(
+            self._design, counts, penalised=ridge > 0, reference=reference
+        )
+        shown = np.ones(len(self._design.terms), bool)
+        if len(self._dropped):
+            shown = ~self._dropped[:, self._design.shown].all(axis=0)
+        self._shown = slice(None) if shown.all() else shown
+        self.terms = tuple(np.array(self._design.terms, object)[self._shown])
+
+    def __len__(self) -> int:
+        return len(self._slots)
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._slots)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._slots
+
+    def __getitem__(self, key: Hashable) -> Fit:
+        state = State(self._state.schema, self._state.sums.take([self._slots[key]]))
+        return state.solve(
+            self._features, self._target, self._ridge, self._reference, self._cov, one_of_many=True
+        )
+
+    def _solve(self, errors: bool) -> Results:
+        design, sums, count = self._design, self._state.sums, len(self)
+        values = np.empty((count, result_size(len(design.names), errors)))
+
+        def work(start: int, stop: int) -> None:
+            batch = new_batch(
+                design.order, design.intercept, self._ridge, errors, bool(sums.half_life)
+            )
+            slots, k = np.arange(start, stop), sums.shape.columns
+            solve_records(values, sums.first, sums.second, k, self._dropped, slots, batch)
+
+        in_parts(work, count, count * 5.0 * len(design.order) ** 2)
+        if len(self._dropped):
+            values[:, : len(design.names)][self._dropped] = np.nan
+        values[self._is_tiny] = np.nan
+        return Results(design, values, self._dropped, self._ridge)
+
+    @cached_property
+    def _is_tiny(self) -> np.ndarray:
+        return self._state.too_tiny().any(axis=1)
+
+    @cached_property
+    def _results(self) -> Results:
+        return self._solve(errors=False)
+
+    @cached_property
+    def _errors(self) -> tuple[np.ndarray, np.ndarray]:
+        errors, freedom = self._solve(errors=True).errors(self._state.sums.tally)
+        errors = errors[:, self._shown]
+        if self._cov != "classical" and not self._ridge:  # each is a product of p^4 sums
+            for slot, fit in enumerate(self.values()):
+                errors[slot] = [fit.stderr.get(term, np.nan) for term in self.terms]
+        return errors, freedom
+
+    @property
+    def beta(self) -> np.ndarray:
+        return self._results.beta[:, self._shown]
+
+    @property
+    def stderr(self) -> np.ndarray:
+        return self._errors[0]
+
+    @property
+    def r2(self) -> np.ndarray:
+        return self._results.r2
+
+    @property
+    def nobs(self) -> np.ndarray:
+        counts = self._state.sums.tally[:, COUNT]
+        return counts.copy() if self._design.schema.options.frequency else counts.astype(np.int64)
+
+    def _reasons(self, has_term: np.ndarray) -> np.ndarray:
+        reasons = np.full(len(self), None, object)
+        reasons[(np.isnan(self.beta) & has_term).any(axis=1)] = "constant or collinear terms"
+        too_few = (self.nobs < has_term.sum(axis=1)) | ~(self._errors[1] > 0)
+        reasons[too_few] = "too few rows"
+        reasons[self.nobs == 0] = "no usable rows"
+        reasons[self._is_tiny] = "values too tiny to square"
+        return reasons
+
+    def to_frame(self, library: str = "polars", level: float = 0.95) -> Any:
+        """A row for each term of each group, as a "polars", "pandas" or "pyarrow" table."""
+        has_term = np.ones(self.beta.shape, bool)
+        if len(self._dropped):
+            has_term = ~self._dropped[:, self._design.shown][:, self._shown]
+        slots, terms = np.nonzero(has_term)
+        errors, freedom = self._errors
+        table = {"term": np.array(self.terms, object)[terms].tolist()}
+        table |= figures.coefficient_columns(
+            self.beta[has_term], errors[has_term], freedom[slots], level
+        )
+        table |= {
+            "nobs": self.nobs[slots],
+            "n_missing": self._state.sums.tally[slots, MISSING].astype(np.int64),
+            "r2": self.r2[slots],
+            "reason": self._reasons(has_term)[slots].tolist(),
+        }
+        return new_frame(self._key_columns(slots, table) | table, library)
+
+    def _key_columns(self, slots: np.ndarray, taken: Mapping[str, Any]) -> dict[str, list[Any]]:
+        keys = np.fromiter(self._slots, object, len(self))[slots].tolist()
+        widths = {len(key) if isinstance(key, tuple) else 0 for key in self._slots}
+        if len(widths) > 1:
+            keys = list(map(str, keys))
+        parts = (
+            list(map(list, zip(*keys, strict=True)))
+            if len(widths) == 1 and 0 not in widths
+            else [keys]
+        )
+        names = [str(name) for name in self._key_names]
+        if len(names) != len(parts):
+            names = ["key"] if len(parts) == 1 else [f"key{at}" for at in range(len(parts))]
+        return {f"key_{n}" if n in taken else n: part for n, part in zip(names, parts, strict=True)}
+
+    def __repr__(self) -> str:
+        return f"<GroupFits: {len(self):,} groups, {len(self.terms)} terms>"

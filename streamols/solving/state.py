@@ -1,0 +1,126 @@
+"""Sums with their names: the value that every model holds, merges and solves."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import DataError, StateError
+from ..inputs.batches import named
+from ..inputs.schema import Schema
+from ..inputs.values import to_label
+from ..kernels.factoring import SMALLEST_SUM
+from ..kernels.rows import OutOfRange, Rows
+from ..kernels.sums import Overflow, Sums
+from .design import Reference, choose_design
+from .estimate import check_penalty, least_squares
+from .fit import Fit
+
+_SMALLEST_SQUARES = SMALLEST_SUM * 1e10
+_TOO_TINY = "its values are too tiny to square; rescale it"
+
+
+def check_not_tiny(schema: Schema, matrix: np.ndarray) -> None:
+    """Refuse rows, in the order of `schema.inputs`, where a column vanishes when squared."""
+    smallest = _SMALLEST_SQUARES**0.5
+    clear = (np.abs(matrix[:: len(matrix) // 64 + 1]) >= smallest).any(axis=0)
+    for at in np.flatnonzero(~clear[: len(schema.numbers)]):
+        if 0.0 < np.fmax.reduce(np.abs(matrix[:, at]), initial=0.0) < smallest:
+            raise DataError(_TOO_TINY, schema.input_labels[at])
+
+
+@dataclass(frozen=True)
+class State:
+    schema: Schema
+    sums: Sums
+
+    @classmethod
+    def empty(cls, schema: Schema, slots: int = 1) -> State:
+        return cls(schema, Sums.empty(schema.shape, schema.options.half_life, slots))
+
+    def sums_under(self, schema: Schema, *, copy: bool) -> Sums:
+        """The sums laid out for a schema that contains this one."""
+        mine = self.schema
+        if schema is mine or (
+            schema.inputs == mine.inputs
+            and schema.levels == mine.levels
+            and schema.shape == mine.shape
+        ):
+            return self.sums.copy() if copy else self.sums
+        if not self.sums.tally.any():
+            return State.empty(schema, len(self.sums)).sums
+        return self.sums.rearranged(schema.shape, *mine.places_in(schema))
+
+    def with_rows(
+        self, schema: Schema, rows: Rows, start: int = 0, edges: np.ndarray | None = None
+    ) -> State:
+        sums = self.sums_under(schema, copy=True)
+        try:
+            sums.add(rows, schema.options.frequency, edges)
+        except (OutOfRange, Overflow) as error:
+            raise named(error, schema, start) from None
+        return State(schema, sums)
+
+    def merged(self, other: State, sign: float = 1.0) -> State:
+        schema = self.schema if other.schema is self.schema else self.schema.union(other.schema)
+        sums = self.sums_under(schema, copy=True)
+        try:
+            sums.merge(other.sums_under(schema, copy=False), sign)
+        except Overflow as error:
+            raise named(error, schema) from None
+        return State(schema, sums)
+
+    def check_order_free(self, other: State) -> None:
+        """Refuse to merge two histories whose decay is counted in rows."""
+        untimed = self.schema.timed is False and other.schema.timed is False
+        if untimed and self.schema.options.half_life:
+            raise StateError(
+                "a half-life counted in rows depends on their order, so these states cannot "
+                "merge; pass t= to decay by time"
+            )
+
+    def too_tiny(self) -> np.ndarray:
+        """By slot and column, whether its values are nonzero yet vanish when squared."""
+        sums, squares = self.sums, self.sums.diagonal
+        # Under decay a column may simply have faded away, and is then aliased.
+        tiny = squares < (-np.inf if sums.half_life else _SMALLEST_SQUARES)
+        if tiny.any():
+            origin = sums.first[:, : sums.shape.columns]
+            tiny &= (sums.filled > 0.0) & (squares[:, :1] * origin * origin < _SMALLEST_SQUARES)
+        return tiny
+
+    def check_scale(self) -> None:
+        if (tiny := self.too_tiny()).any():
+            column = self.schema.column_labels[int(np.argmax(tiny.any(axis=0)))]
+            raise DataError(_TOO_TINY, column)
+
+    def covariance_kind(self, cov: str | None) -> str:
+        robust = self.schema.options.robust
+        if cov not in (None, "classical", "HC0", "HC1"):
+            raise ValueError(f"cov must be 'classical', 'HC0' or 'HC1', not {cov!r}")
+        if cov in ("HC0", "HC1") and not robust:
+            raise ValueError(f"{cov} errors need a state that was built with robust=True")
+        return cov or ("HC1" if robust else "classical")
+
+    def solve(
+        self,
+        features: Iterable[Hashable] | None = None,
+        target: Hashable = None,
+        ridge: float = 0.0,
+        reference: Reference = None,
+        cov: str | None = None,
+        *,
+        one_of_many: bool = False,
+    ) -> Fit:
+        """A group, as `one_of_many`, falls back to its first level if it lacks the reference."""
+        ridge = check_penalty(ridge, "ridge")
+        cov = self.covariance_kind(cov)
+        self.check_scale()
+        design = choose_design(self.schema, features, target)
+        design = design.for_rows(self.sums, penalised=ridge > 0, reference=reference)
+        for feature, level in () if one_of_many else (reference or {}).items():
+            if (feature, to_label(level, feature)) not in design.seen:
+                raise ValueError(f"the level {level!r} of {feature!r} has no rows in this fit")
+        return Fit(least_squares(design, self.sums, ridge))

@@ -1,0 +1,149 @@
+"""A fit as a table, in plain text and in HTML. Names from the data stay text in both."""
+
+from __future__ import annotations
+
+import html
+import math
+import unicodedata
+from typing import TYPE_CHECKING
+
+from ..inputs.options import Options
+
+if TYPE_CHECKING:
+    from .fit import Fit
+
+ILL_CONDITIONED = 1e7
+
+
+def printable(value: object) -> str:
+    """Text with its control characters spelt out, so that a terminal shows them and obeys none."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
+
+
+def number(value: float) -> str:
+    """Six decimals, or scientific notation where those would show too few digits or too many."""
+    if math.isnan(value):
+        return "NaN"
+    return f"{value:.6f}" if value == 0 or 1e-3 <= abs(value) < 1e8 else f"{value:.5e}"
+
+
+def _brief(value: float) -> str:
+    return "NaN" if math.isnan(value) else f"{value:,.2f}" if abs(value) < 1e9 else f"{value:.3e}"
+
+
+def _count(value: float) -> str:
+    return f"{value:,}" if isinstance(value, int) else f"{value:,.2f}"
+
+
+def p_value(value: float) -> str:
+    if math.isnan(value) or value >= 1e-4:
+        return "NaN" if math.isnan(value) else f"{value:.4f}"
+    return "<1e-16" if value < 1e-16 else f"{value:.1e}"
+
+
+def _width(text: str) -> int:
+    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
+    return len(text) + wide - sum(bool(unicodedata.combining(c)) for c in text)
+
+
+def aligned(rows: list[list[str]], left: tuple[int, ...] = (0,)) -> list[str]:
+    """Rows of cells as lines, flush right except in the columns `left`."""
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+
+    def padded(at: int, cell: str) -> str:
+        padding = " " * (widths[at] - _width(cell))
+        return cell + padding if at in left else padding + cell
+
+    return ["  ".join(padded(*pair) for pair in enumerate(row)).rstrip() for row in rows]
+
+
+class Summary(str):
+    """Text that shows as itself at a prompt, and as a table in a notebook."""
+
+    _html = ""
+
+    @classmethod
+    def of(
+        cls, title: str, facts: list[tuple[str, str]], table: list[list[str]], notes: list[str]
+    ) -> Summary:
+        title, notes = printable(title), [printable(note) for note in notes]
+        table = [[printable(cell) for cell in row] for row in table]
+        half = (len(facts) + 1) // 2
+        pairs = zip(facts[:half], [*facts[half:], ("", "")], strict=False)
+        grid = [[*first, "", *second] for first, second in pairs]
+        head, *body = aligned(table)
+        rule = "-" * max(map(_width, [head, *body]))
+        above = [*aligned(grid, left=(0, 3)), ""] if grid else []
+        summary = cls("\n".join([title, "", *above, head, rule, *body, rule, *notes]))
+
+        def html_table(rows: list[list[str]], headed: bool) -> str:
+            tags = ["th" if headed and not at else "td" for at in range(len(rows))]
+            lines = [
+                "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
+                for tag, row in zip(tags, rows, strict=True)
+            ]
+            return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
+
+        # The classes stop Jupyter from reading dollar signs in a name as mathematics.
+        summary._html = (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{html.escape(title)}</b></p>'
+            f"{html_table(grid, False)}{html_table(table, True)}"
+            f"<p>{'<br>'.join(map(html.escape, notes))}</p></div>"
+        )
+        return summary
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return self._html
+
+
+def _notes(fit: Fit, options: Options) -> list[str]:
+    penalised = "none, because a penalty biases the coefficients"
+    notes = [f"Standard errors: {fit.cov_type or penalised}."]
+    if fit.reference:
+        levels = ", ".join(f"{name} = {level}" for name, level in fit.reference.items())
+        notes.append(f"Reference levels: {levels}.")
+    if fit.missing:
+        causes = ", ".join(f"{name} ({count:,})" for name, count in fit.missing.items())
+        notes.append(f"Rows were skipped for missing values in: {causes}.")
+    if options.frequency:
+        notes.append("Weights are frequencies.")
+    if fit.reason:
+        notes.append(f"Some figures are NaN; {fit.reason}.")
+    if fit.condition_number > ILL_CONDITIONED:
+        notes.append("The condition number is large: small changes in the data can move the fit.")
+    return notes
+
+
+def summarise(fit: Fit, options: Options, level: float) -> Summary:
+    uncentred = "" if options.intercept else " (uncentred)"
+    kind = " (within)" if "groups absorbed" in fit.details else uncentred
+    facts = [("Observations", _count(fit.nobs)), ("Rows missing", _count(fit.n_missing))]
+    if options.half_life:
+        facts += [
+            ("Half-life", f"{options.half_life:g}"),
+            ("Effective rows", _count(fit.n_effective)),
+        ]
+    if fit.n_late:
+        facts.append(("Rows too late", _count(fit.n_late)))
+    facts += [
+        ("Residual df", _count(fit.df_resid)),
+        ("Residual std. error", number(fit.sigma)),
+        ("Condition number", f"{fit.condition_number:.3g}".replace("nan", "NaN")),
+        (f"R-squared{kind}", number(fit.r2)),
+        (f"Adj. R-squared{kind}", number(fit.adj_r2)),
+    ]
+    if fit.cov_type:
+        facts += [("F-statistic", _brief(fit.fvalue)), ("Prob (F)", p_value(fit.f_pvalue))]
+    if not math.isnan(fit.aic):
+        facts += [("AIC", _brief(fit.aic)), ("BIC", _brief(fit.bic))]
+    facts += [(printable(name), f"{value:,.6g}") for name, value in fit.details.items()]
+    table = [["", "coef"], *([term, number(value)] for term, value in fit.coef.items())]
+    if fit.cov_type:
+        table[0] += ["std err", "t", "P>|t|", f"[{(1 - level) / 2:g}", f"{(1 + level) / 2:g}]"]
+        columns = fit.stderr, fit.tvalues, fit.pvalues, fit.conf_int(level)
+        for row, *cells in zip(table[1:], *(column.values() for column in columns), strict=True):
+            row += [number(cells[0]), _brief(cells[1]), p_value(cells[2]), *map(number, cells[3])]
+    return Summary.of(f"{fit.method}: {fit.target}", facts, table, _notes(fit, options))

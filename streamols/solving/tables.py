@@ -1,0 +1,49 @@
+"""The figures of many fits that share a design, as arrays with a row for each fit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..kernels.many_solves import EXPLAINED, FIGURES, RESIDUAL, TRACE
+from . import figures
+from .design import Design
+
+
+@dataclass(frozen=True)
+class Results:
+    """What the batched solver wrote. `dropped` marks the levels that each fit left out."""
+
+    design: Design
+    values: np.ndarray
+    dropped: np.ndarray
+    ridge: float
+
+    @property
+    def _figures(self) -> np.ndarray:
+        return self.values[:, len(self.design.names) :]
+
+    @property
+    def beta(self) -> np.ndarray:
+        return self.values[:, self.design.shown]
+
+    @property
+    def r2(self) -> np.ndarray:
+        return figures.r_squared(self._figures[:, RESIDUAL], self._figures[:, EXPLAINED])
+
+    def errors(self, tally: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The standard errors, and each fit's degrees of freedom."""
+        aliased, decays = np.isnan(self.beta), self.design.schema.options.half_life is not None
+        rank = (~aliased).sum(axis=1)
+        trace = self._figures[:, TRACE] if decays else rank
+        freedom, sigma = figures.noise(tally, decays, self._figures[:, RESIDUAL], rank, trace)
+        variances = self._figures[:, FIGURES:][:, self.design.shown]
+        errors = np.sqrt(np.maximum(variances, 0.0)) * sigma[:, None]
+        errors[aliased | (self.ridge > 0)] = np.nan
+        return errors, freedom
+
+
+def dropped_levels(design: Design, filled: np.ndarray | None, **choices: object) -> np.ndarray:
+    """`Design.unused_levels`, or no rows at all where there are no categories."""
+    if filled is None or not (design.labels or choices.get("reference")):
+        return np.zeros((0, len(design.names)), bool)
+    return design.unused_levels(filled, **choices)  # type: ignore[arg-type]
