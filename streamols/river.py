@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Hashable
 from datetime import timedelta
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from river import base
 
 from .errors import StateError
+from .inputs.columns import library_of
 from .inputs.options import Span
 from .inputs.values import is_time
 from .models.accumulator import Accumulator
@@ -23,6 +25,14 @@ from .solving.summary import aligned, printable
 
 if TYPE_CHECKING:
     from river import proba
+
+
+def _series_like(X: Any, values: Any) -> Any:
+    if not hasattr(X, "columns"):
+        return values
+    from river.utils import dataframe
+
+    return dataframe.to_native_series(values, name=None, like=dataframe.into_frame(X))
 
 
 class _LeastSquares(base.Estimator):
@@ -46,9 +56,10 @@ class _LeastSquares(base.Estimator):
 
     def _hold(self, state: SingleModel) -> None:
         self._state, self._tracker = state, Tracker(state, self.ridge)
+        self._add_plain = state._events.add_plain  # a call fewer is a tenth of an event's time
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_tracker"}
+        return self._get_params() | {"_state": self._state}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes)
@@ -57,8 +68,9 @@ class _LeastSquares(base.Estimator):
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
     ) -> Self:
-        twin = super().clone(new_params, include_attributes)
-        twin._hold(twin._state)  # river copies attributes one by one, which would part the two
+        twin = super().clone(new_params)
+        if include_attributes:  # river would copy them one by one, and so part them
+            twin._hold(copy.copy(self._state))
         return twin
 
     @classmethod
@@ -84,7 +96,8 @@ class _LeastSquares(base.Estimator):
         return self._state
 
     def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0, t: Any = None) -> None:
-        self._state.update(x, y, w, t=t)
+        if not self._add_plain(x, y, w, t):
+            self._state.update(x, y, w, t=t)
 
     def learn_many(self, X: Any, y: Any, w: Any = None, t: Any = None) -> None:
         self._state.update_many(X, y, w, t=t)
@@ -105,6 +118,16 @@ class _LeastSquares(base.Estimator):
     def __radd__(self, other: object) -> Any:
         """Lets `sum` start from 0."""
         return self.clone(include_attributes=True) if other == 0 else NotImplemented
+
+    def _one_hot_filled(self, X: Any) -> Any:
+        """pandas writes NaN for the keys that river's one-hot rows leave out, where 0 is meant.
+
+        Such a column has nothing but 1 and NaN, for a feature that has only ever been 0 or 1.
+        """
+        if library_of(X) != "pandas" or X.ndim != 2:
+            return X
+        names = [name for name in self._tracker.indicators() if name in X.columns]
+        return X.fillna({name: 0.0 for name in names if set(X[name].dropna()) == {1}})
 
     def _gaussian(self, x: dict[Any, Any], target: Hashable) -> proba.Gaussian:
         from river import proba  # it loads scipy.stats, which takes a second
@@ -152,12 +175,7 @@ class OLSRegressor(_LeastSquares, base.Regressor):
 
     def predict_many(self, X: Any) -> Any:
         """A series in the library of `X`, or an array for an array."""
-        from river.utils import dataframe
-
-        predictions = self._tracker.predict_many(X)
-        if not hasattr(X, "columns"):
-            return predictions
-        return dataframe.to_native_series(predictions, name=None, like=dataframe.into_frame(X))
+        return _series_like(X, self._tracker.predict_many(self._one_hot_filled(X)))
 
     def predict_dist_one(self, x: dict[Any, Any]) -> proba.Gaussian:
         """The next outcome's distribution. Its variance is infinite until the noise is known."""
@@ -180,17 +198,21 @@ class MultiOLSRegressor(_LeastSquares, base.MultiTargetRegressor):
     {'up': 8.0, 'down': -4.0}
     """
 
+    def learn_many(self, X: Any, y: Any, w: Any = None, t: Any = None) -> None:
+        """`y` is a frame, or a mapping, with a column for each target."""
+        if hasattr(y, "to_list") and len(y) and isinstance(next(iter(y)), dict):
+            raise NotImplementedError("y is a series of dicts; pass a column for each target")
+        super().learn_many(X, y, w, t)
+
     def predict_one(self, x: dict[Any, Any]) -> dict[Any, Any]:
         return self._tracker.predict_each(x)
 
     def predict_many(self, X: Any) -> Any:
-        """A frame in the library of `X`, with a column for each target."""
-        from river.utils import dataframe
-
-        columns = {target: self._tracker.predict_many(X, target) for target in self._state.targets}
-        if not hasattr(X, "columns"):
-            return columns
-        return dataframe.to_native_frame(columns, like=dataframe.into_frame(X))
+        """A series of what `predict_one` gives for each row, which is the form river checks for."""
+        targets, filled = self._state.targets, self._one_hot_filled(X)
+        columns = [self._tracker.predict_many(filled, target).tolist() for target in targets]
+        rows = [dict(zip(targets, row, strict=True)) for row in zip(*columns, strict=True)]
+        return _series_like(X, rows or [{} for _ in range(len(X))])
 
     def predict_dist_one(self, x: dict[Any, Any]) -> dict[Hashable, proba.Gaussian]:
         return {target: self._gaussian(x, target) for target in self._state.targets}

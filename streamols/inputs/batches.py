@@ -126,12 +126,16 @@ def parallel_table(data: Any, what: str, length: int, *, single: bool = True) ->
     return table
 
 
+def read_tables(X: Any, y: Any) -> tuple[Table, Table]:
+    table = Table(X, "X")
+    return table, parallel_table(y, "y", table.length, single=False)
+
+
 def read_batch(
-    schema: Schema, X: Any, y: Any, w: Any, t: Any, *, whole: bool = False
+    schema: Schema, table: Table, outcomes: Table, w: Any, t: Any, *, whole: bool = False
 ) -> Iterator[tuple[Schema, int, Rows]]:
     """Yield each slab's rows, with the schema that covers them and the number of its first row."""
-    draft, table = Draft(schema), Table(X, "X")
-    outcomes = parallel_table(y, "y", table.length, single=False)
+    draft = Draft(schema)
     weights = None if w is None else parallel_table(w, WEIGHT, table.length)
     times = None if t is None else parallel_table(t, TIME, table.length)
     if not table.length and table.names is None and not whole:
@@ -144,6 +148,7 @@ def read_batch(
         given = [outcomes.label]
     targets: list[Target] = draft.match_targets(given, whole=True)
     draft.match_clock(t is not None)
+    whole = whole or (table.is_in_place() and outcomes.is_in_place() and w is t is None)
     for start, stop in [(0, table.length)] if whole else slabs(table.length, len(places)):
         found = read_features(draft, table, places, start, stop)
         for at, target in enumerate(targets):

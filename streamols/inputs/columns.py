@@ -103,6 +103,15 @@ def from_series(series: Any, exact: bool) -> np.ndarray | Distinct:
     return np.fromiter(series.to_list(), object, len(series))
 
 
+def is_one_float_array(series: Any) -> bool:
+    """Whether a narwhals series is floats in one piece of memory, with no mask of nulls."""
+    native = series.to_native()
+    if library_of(native) == "pandas":
+        return isinstance(native.dtype, np.dtype) and native.dtype.kind == "f"
+    chunks = native.n_chunks() if library_of(native) == "polars" else native.num_chunks
+    return series.dtype.is_float() and chunks == 1 and not series.null_count()
+
+
 def as_numbers(values: np.ndarray) -> np.ndarray | None:
     """The column as numbers, if that can be had without looking at each value in Python."""
     if values.dtype.kind in "fiub":

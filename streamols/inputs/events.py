@@ -8,7 +8,10 @@ from __future__ import annotations
 
 import math
 import struct
+import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
+from math import hypot
 from operator import itemgetter
 from typing import Any
 
@@ -17,11 +20,12 @@ import numpy as np
 from ..errors import DataError
 from ..kernels.rows import Rows, columns_of
 from .batches import feature_names, target_names
-from .schema import TIME, WEIGHT, Draft, Kind, Schema
+from .schema import CATEGORICAL, TIME, WEIGHT, Draft, Kind, Schema
+from .tables import Table
 from .values import checked_number, out_of_range
 
 FIRST_SLOT = 2
-CAPACITY = 2048
+CAPACITY = 4096
 
 # What a quick path raises on meeting anything unusual; the careful path then takes over.
 NOT_PLAIN = (LookupError, TypeError, ValueError, OverflowError, struct.error)
@@ -44,10 +48,33 @@ def as_mapping(values: Any, names: Callable[[int], list[Hashable]], what: str) -
     return dict(zip(names(len(values)), values, strict=True))
 
 
-def getter(names: list[Hashable]) -> Callable[[Any], tuple[Any, ...]]:
-    if len(names) == 1:
-        return lambda x, name=names[0]: (x[name],)  # type: ignore[misc]
-    return itemgetter(*names) if names else lambda x: ()
+def quick_reader(schema: Schema) -> Callable[[Any], tuple[Any, ...]]:
+    """Reads a dict's features as numbers and codes. It raises one of NOT_PLAIN at anything new."""
+    names = schema.features
+    get: Any = itemgetter(*names) if len(names) > 1 else lambda x: tuple([x[n] for n in names])
+    converters: list[tuple[int, Callable[[Any], Any]]] = []
+    for at, name in enumerate(names):
+        if schema.kinds[name] in CATEGORICAL:
+            converters.append((at, _code_reader(schema, name)))
+        elif schema.kinds[name] is Kind.TIME:
+            converters.append((at, partial(checked_number, column=name)))
+        elif schema.kinds[name] is Kind.UNKNOWN:
+            converters.append((at, {}.__getitem__))
+
+    def get_and_convert(x: Any) -> tuple[Any, ...]:
+        values = list(get(x))
+        for at, convert in converters:
+            values[at] = convert(values[at])
+        return tuple(values)
+
+    return get_and_convert if converters else get
+
+
+def _code_reader(schema: Schema, name: Hashable) -> Callable[[Any], int]:
+    takes_integers, levels = schema.kinds[name] is Kind.CATEGORY, schema.levels
+    return lambda value: levels[
+        name, str(value) if takes_integers and type(value) is int else value
+    ]
 
 
 class Events:
@@ -55,6 +82,7 @@ class Events:
 
     def __init__(self, schema: Schema) -> None:
         self.count, self.buffer = 0, np.empty((0, FIRST_SLOT))
+        self.lock = threading.RLock()  # the model's own
         self.epoch = 0  # changes when the rows are cleared or the schema grows
         self.keys: list[Hashable] = []  # of each row, where rows are grouped
         self.schema = schema
@@ -67,29 +95,54 @@ class Events:
         self._room = 0
 
     def add_plain(self, x: Any, y: Any, w: Any, t: Any) -> bool:
-        """The quick path, for the same numeric features as ever. Says whether it took the event."""
-        count = self.count
-        if count >= self._room or (t is None) is self._timed:
-            return False
+        """The quick path, for an event with nothing new in it. Says whether it took the event."""
+        lock = self.lock
+        lock.acquire()  # at half the cost of `with`
         try:
+            count = self.count
+            if count >= self._room or (t is None) is self._timed or w < 0.0:
+                return False
             if type(x) is dict:
                 values = self._get(x)
-                if len(x) != len(values) and self._every_key:
+                if self._every_key and len(x) != len(values):
                     return False
-            elif type(x) is list or type(x) is tuple:
-                values = x
-            else:
-                values = x.tolist() if type(x) is np.ndarray and x.dtype == float else (x,)
-            if t is None:
-                t = 0.0
-            elif type(t) is not float and type(t) is not int:
-                t = checked_number(t, TIME)
-            if w < 0.0 or not math.hypot(w, t, y, *values) < self.safe_size:
+            elif not self._all_numbers:
                 return False
-            self._pack(self._memory, count * self._stride, w, t, y, *values)
+            elif type(x) is list or type(x) is tuple:
+                values = tuple(x)
+            else:
+                values = tuple(x.tolist()) if type(x) is np.ndarray and x.dtype == float else (x,)
+            row = (w, 0.0 if t is None else checked_number(t, TIME), y) + values  # noqa: RUF005
+            if not hypot(*row) < self.safe_size:
+                return False
+            start = count * self._stride
+            self._memory[start : start + self._bytes] = self._pack(*row)
+            self.count = count + 1
+            return True
         except NOT_PLAIN:
             return False
-        self.count = count + 1
+        finally:
+            lock.release()
+
+    def add_small_batch(self, X: Table, y: Table) -> bool:
+        """The quick path for a few complete, unweighted rows of the same numbers as ever."""
+        start, stop, schema = self.count, self.count + X.length, self.schema
+        if X.matrix is None or y.matrix is None or not start < stop <= CAPACITY:
+            return False
+        if schema is not self._adopted or stop > len(self.buffer):
+            self._make_room(stop)
+        if not self._all_numbers or schema.timed or (start and self._timed):
+            return False
+        names = feature_names(schema, X.width) if X.names is None else X.names
+        if names != schema.features or y.names or y.width != 1:
+            return False
+        rows = self.buffer[start:stop]
+        rows[:, :2], rows[:, 2:3], rows[:, 3 : 3 + X.width] = (1.0, 0.0), y.matrix, X.matrix
+        sizes = np.abs(rows[:, 2 : 3 + X.width])
+        largest, first = sizes.max(), sizes[0].min()
+        if not largest < self.safe_size or (first < 1e-60 and sizes.max(axis=0).min() < 1e-60):
+            return False
+        self.count, self._timed, self._room = stop, False, len(self.buffer)
         return True
 
     def read(
@@ -137,7 +190,7 @@ class Events:
         self.epoch += schema is not self.schema
         self.schema, self._timed = schema, timed
         if schema is not self._adopted or self.count == len(self.buffer):
-            self._make_room()
+            self._make_room(self.count + 1)
         row, slots = self.buffer[self.count], self.slots
         row[:] = 0.0
         row[0], row[1] = weight, time
@@ -148,21 +201,24 @@ class Events:
         self.count += 1
         self._room = len(self.buffer) if self._is_plain else 0
 
-    def _make_room(self) -> None:
+    def _make_room(self, rows: int) -> None:
         schema, old = self.schema, self.buffer
         names = [*schema.targets, *schema.features]
-        length = max(4 * len(old), 2) if self.count == len(old) else len(old)
+        length = min(4 * rows, CAPACITY) if rows > len(old) else len(old)
         width = FIRST_SLOT + len(names)
         if length > len(old) or width > old.shape[1]:
-            spare = width // 4 if self.count and width > old.shape[1] else 0
-            self.buffer = np.zeros((min(length, CAPACITY), max(width + spare, old.shape[1])))
+            wider = (
+                width + (width // 4 if self.count else 0) if width > old.shape[1] else old.shape[1]
+            )
+            self.buffer = np.zeros((length, wider))
             self.buffer[: self.count, : old.shape[1]] = old[: self.count]
-        self._memory, self._stride = self.buffer.data, self.buffer.strides[0]
+        self._memory, self._stride = self.buffer.data.cast("B"), self.buffer.strides[0]
         self._adopted = schema
         self.slots = dict(zip(names, range(FIRST_SLOT, width), strict=True))
-        self._is_plain = len(schema.targets) == 1 and set(schema.kinds.values()) == {Kind.NUMBER}
-        self._get, self._every_key = getter(schema.features), schema.options.features is None
-        self._pack = struct.Struct(f"{width}d").pack_into
+        self._is_plain = len(schema.targets) == 1
+        self._all_numbers = self._is_plain and set(schema.kinds.values()) == {Kind.NUMBER}
+        self._get, self._every_key = quick_reader(schema), schema.options.features is None
+        self._pack, self._bytes = struct.Struct(f"{width}d").pack, 8 * width
 
     def rows(self) -> Rows:
         """The waiting rows, in place."""

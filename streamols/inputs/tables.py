@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
 from ..errors import DataError
-from .columns import Distinct, as_array, from_series, library_of
+from ..kernels.loading import ELEMENT_TYPES
+from .columns import Distinct, as_array, from_series, is_one_float_array, library_of
 from .options import name_list
 
 _SMALL_FRAME = 50_000  # cells; one copy of these beats a library call for each column
@@ -91,6 +93,14 @@ class Table:
         self._columns = wrapped if is_frame else [wrapped]
         self.length, self.width = len(wrapped), len(self.names or ()) if is_frame else 1
 
+    def is_in_place(self) -> bool:
+        """Whether reading it all at once is sure to copy nothing."""
+        if self.matrix is not None:
+            return self.matrix.dtype in ELEMENT_TYPES
+        if self.length * self.width <= _SMALL_FRAME or not hasattr(self._columns, "get_column"):
+            return False
+        return all(map(is_one_float_array, self._columns.iter_columns()))
+
     def _whole(self, at: int) -> Any:
         if hasattr(self._columns, "get_column"):
             assert self.names is not None
@@ -110,12 +120,12 @@ def _is_plain_array(data: Any, library: str, is_frame: bool) -> bool:
     """Whether the data are numbers that `to_numpy` gives faithfully and cheaply."""
     if library == "pandas" and not is_frame:
         return isinstance(data.dtype, np.dtype) and data.dtype.kind in "fiub"
-    if library == "pyarrow" or len(data) * (data.shape[1] if is_frame else 1) > _SMALL_FRAME:
+    if library == "pyarrow" or math.prod(data.shape) > _SMALL_FRAME:
         return False
     if library == "polars":
         import polars as pl
 
-        return set(data.dtypes if is_frame else [data.dtype]) == {pl.Float64}
+        return set(map(type, data.dtypes if is_frame else [data.dtype])) == {pl.Float64}
     return set(data.dtypes.to_numpy().tolist()) == {np.dtype(np.float64)}
 
 

@@ -22,7 +22,20 @@ import numpy as np
 from .compiling import helper, inlined
 from .memory import Problems, entry, entry_pair, get, get_pair, load_pair, set_entry, store
 from .records import Array, packed
-from .vectors import LANES, high_part, if_above, lane_max, larger, magnitude, pair, root, splat
+from .vectors import (
+    LANES,
+    exact_sum,
+    high_part,
+    if_above,
+    lane_max,
+    larger,
+    less_product,
+    low_part,
+    magnitude,
+    pair,
+    root,
+    splat,
+)
 
 (ORIGIN, WORN, PIVOT, INVERSE, TOTAL, SLOPES, TOLERANCE, NORM, LIMIT) = range(9)
 (_REACH, _CENTRED_INVERSE, _KEEP, _GAIN, _LEAD, _PENDING) = range(9, 15)
@@ -41,18 +54,18 @@ def factoring_space(size: int, problems: Problems) -> Array:
     return np.zeros(2 * (size + EXTRA_ROWS) * row_pitch(size, problems) * len(problems))
 
 
-@helper
+@inlined
 def gather(
     work: Array, pitch: int, lane: int, width: int, record: Array, k: int, order: Array
 ) -> None:
     """Copy a record's columns `order` into one lane of `work`."""
     size, sums = len(order), record[k:]
-    for a in range(size):
-        i = order[a]
-        store(work, ((size + ORIGIN) * pitch + a) * width + lane, get(record, i))
-        for b in range(a, size):
-            j = order[b]
-            at = packed(i, j) if i > j else packed(j, i)
+    for b in range(size):
+        j = order[np.uintp(b)]
+        store(work, ((size + ORIGIN) * pitch + b) * width + lane, get(record, j))
+        for a in range(b + 1):
+            i = order[np.uintp(a)]
+            at = packed(j, i) if i <= j else packed(i, j)
             store(work, (a * pitch + b) * width + lane, get_pair(sums, at))
 
 
@@ -88,6 +101,23 @@ def regress(work: Array, size: int, pitch: int, j: int, problems: Problems) -> N
 
 
 @inlined
+def _eliminate(
+    work: Array, multiples: int, j: int, size: int, pitch: int, problems: Problems
+) -> None:
+    """Take the multiples of the earlier rows from row j, two vectors at a time."""
+    width = len(problems)
+    for first in range(j * width, size * width, 2 * LANES):
+        second, own = first + (LANES if first + LANES < size * width else 0), j * pitch * width
+        a, b = load_pair(work, own + first), load_pair(work, own + second)
+        for i in range(j):
+            multiple, row = entry_pair(work, multiples + i, problems), i * pitch * width
+            a = less_product(a, multiple, load_pair(work, row + first))
+            b = less_product(b, multiple, load_pair(work, row + second))
+        store(work, own + first, exact_sum(high_part(a), low_part(a)))
+        store(work, own + second, exact_sum(high_part(b), low_part(b)))
+
+
+@inlined
 def _weighted_size(work: Array, slopes: int, sizes: int, j: int, problems: Problems) -> Any:
     total = splat(0.0)
     for i in range(j):
@@ -107,6 +137,7 @@ def factor(
 ) -> None:
     """Factor in place. Columns from `terms` on are targets: their PIVOT is a residual sum."""
     extra, zero = size * pitch, splat(pair(0.0, 0.0))
+    pending = extra + _PENDING * pitch
     weight = mean_weight = entry_pair(work, 0, problems)
     for j in range(size):
         row, own = j * pitch, extra + j
@@ -123,16 +154,17 @@ def factor(
         for i in range(j):
             inverse = entry_pair(work, extra + _CENTRED_INVERSE * pitch + i, problems)
             multiple = entry_pair(work, i * pitch + j, problems) * inverse
-            subtract_multiple(work, row + j, multiple, work, i * pitch + j, size - j, problems)
+            set_entry(work, pending + i, problems, multiple)
             if i == 0:
                 mean = multiple + origin
+                total = second - multiple * first if intercept else squares
                 multiple = mean if intercept else zero
-                total = entry_pair(work, row + j, problems) if intercept else squares
             elif not intercept:
                 gained = entry_pair(work, extra + _GAIN * pitch + i, problems) * mean
                 mean -= entry_pair(work, extra + _LEAD * pitch + i, problems) * multiple
                 multiple = entry_pair(work, extra + _KEEP * pitch + i, problems) * multiple + gained
             set_entry(work, row + i, problems, multiple)
+        _eliminate(work, pending, j, size, pitch, problems)
 
         centred = entry_pair(work, row + j, problems) + (ridge if 0 < j < terms else 0.0)
         noise = larger(scale * 2.0**-100, SMALLEST_SUM)

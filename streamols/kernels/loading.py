@@ -8,7 +8,7 @@ import numpy as np
 from llvmlite import ir
 
 from .compiling import helper, inlined, kernel
-from .memory import get, load, store, strided_reader
+from .memory import copy_transposed, get, load, store, strided_reader
 from .records import Array, fill
 from .vectors import LANES, lane_max, lane_sum, magnitude, splat
 
@@ -37,24 +37,34 @@ def read_value(columns: Array, column: int, row: int) -> float:
 def load_block(block: Array, pitch: int, columns: Array, start: int, rows: int) -> None:
     """Copy rows into `block`, a column every `pitch` floats, padded with 0 to whole vectors."""
     whole = rows - rows % LANES
-    # Row-major input is read a few rows at a time, so that memory is still walked in order.
-    step = 4 * LANES if columns[0, 1] > 64 else pitch
-    for first in range(0, whole, step):
-        last = min(first + step, whole)
-        for column in range(len(columns)):
-            stride, kind = columns[column, 1], columns[column, 2]
-            address, out = columns[column, 0] + (start + first) * stride, column * pitch
-            for row in range(first, last, LANES):
-                if kind == FLOAT64 and stride == 8:
-                    values = _adjacent_float64(address, stride)
-                elif kind == FLOAT64:
-                    values = _strided_float64(address, stride)
-                elif kind == FLOAT32:
-                    values = _strided_float32(address, stride)
-                else:
-                    values = _strided_int64(address, stride)
-                store(block, out + row, values)
-                address += LANES * stride
+    adjacent = 1  # leading columns that lie side by side, as those of a C-ordered matrix do
+    while adjacent < len(columns) and columns[adjacent, 0] == columns[0, 0] + 8 * adjacent:
+        if (
+            columns[adjacent, 1] != columns[0, 1]
+            or not columns[adjacent, 2] == columns[0, 2] == FLOAT64
+        ):
+            break
+        adjacent += 1
+    adjacent = adjacent if adjacent >= LANES else 0
+    for row in range(0, whole if adjacent else 0, LANES):
+        for first in range(0, adjacent, LANES):
+            column = first if first + LANES <= adjacent else adjacent - LANES
+            address = columns[0, 0] + 8 * column + (start + row) * columns[0, 1]
+            copy_transposed(block, column * pitch + row, pitch, address, columns[0, 1])
+    for column in range(adjacent, len(columns)):
+        stride, kind = columns[column, 1], columns[column, 2]
+        address = columns[column, 0] + start * stride
+        for row in range(0, whole, LANES):
+            if kind == FLOAT64 and stride == 8:
+                values = _adjacent_float64(address, stride)
+            elif kind == FLOAT64:
+                values = _strided_float64(address, stride)
+            elif kind == FLOAT32:
+                values = _strided_float32(address, stride)
+            else:
+                values = _strided_int64(address, stride)
+            store(block, column * pitch + row, values)
+            address += LANES * stride
     if whole < rows:
         for column in range(len(columns)):
             store(block, column * pitch + whole, splat(0.0))

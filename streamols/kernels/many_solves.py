@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from . import factoring
-from .compiling import helper, kernel
+from .compiling import helper, inlined, kernel
 from .factoring import (
     INVERSE,
     ORIGIN,
@@ -115,7 +115,7 @@ def solve_lanes(results: Array, rows: Array, batch: Batch) -> None:
             store(result, i, get(out, i * LANES + lane))
 
 
-@helper
+@inlined
 def load_lane(
     batch: Batch, lane: int, first: Array, second: Array, k: int, dropped: Array, row: int
 ) -> None:

@@ -131,6 +131,31 @@ def strided_reader(element: ir.Type, lanes: int, contiguous: bool = False) -> An
 
 
 @intrinsic
+def copy_transposed(_: Any, array: Any, index: Any, pitch: Any, address: Any, stride: Any) -> Any:
+    """Copy a square of float64 rows, `stride` bytes apart, to columns `pitch` floats apart."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        def nth(start: ir.Value, step: ir.Value, n: int) -> ir.Value:
+            return builder.add(start, builder.mul(step, step.type(n)))
+
+        kind, half = context.get_value_type(number(LANES)).as_pointer(), LANES // 2
+        pointers = [builder.inttoptr(nth(args[3], args[4], n), kind) for n in range(LANES)]
+        rows = [Float(builder, builder.load(pointer, align=1)) for pointer in pointers]
+        for _ in range(LANES.bit_length() - 1):  # each round is a perfect shuffle
+            rows = [
+                rows[n].shuffled(
+                    [start + at // 2 + at % 2 * LANES for at in range(LANES)], rows[n + half]
+                )
+                for n in range(half)
+                for start in (0, half)
+            ]
+        for n, column in enumerate(rows):
+            _write(context, builder, signature, [args[0], nth(args[1], args[2], n)], column)
+
+    return types.void(array, *[types.intp] * 4), emit
+
+
+@intrinsic
 def prefetch(_: Any, address: Any) -> Any:
     """Ask for a cache line early. A prefetch never faults, so any address will do."""
 
@@ -138,6 +163,6 @@ def prefetch(_: Any, address: Any) -> Any:
         pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
         function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
-        builder.call(function, [builder.inttoptr(args[0], pointer), flag(0), flag(2), flag(1)])
+        builder.call(function, [builder.inttoptr(args[0], pointer), flag(0), flag(3), flag(1)])
 
     return types.void(types.intp), emit

@@ -102,7 +102,7 @@ def _step(a: Any, b: Any, high: Any, low: Any) -> tuple[Any, Any]:
 @inlined
 def _fetch(address: int, step: int) -> int:
     prefetch(address)
-    prefetch(address + 64)
+    prefetch(address + (step >> 1))
     return address + step
 
 
@@ -123,7 +123,12 @@ def add_products(
     at twice that. `upcoming` lists runs of the next block's memory as (address, end), to be
     fetched while the arithmetic runs.
     """
-    run, address, end = 0, 0, 0
+    run, address, end, size = 0, 0, 0, 0
+    for at in range(len(upcoming)):
+        size += upcoming[at, 1] - upcoming[at, 0]
+    # Fetching evenly over the block's turns keeps the memory busy without making the sums wait.
+    pace = 1 + size * TILE * LANES * 5 // (columns * (columns + TALL) * rows)
+    pace = 128 if pace > 64 else pace
     for panel in range(0, columns, _PANEL):
         for i in range(panel, columns, TALL):
             for j in range(panel, min(panel + _PANEL, i + TALL, columns), WIDE):
@@ -133,7 +138,7 @@ def add_products(
                 if address >= end and run < len(upcoming):
                     address, end = upcoming[run, 0], upcoming[run, 1]
                     run += 1
-                step = 128 if address < end else 0
+                step = pace if address < end else 0
                 # Two steps a turn spare the processor a copy of every running sum.
                 paired = 0 if weighted else rows - rows % (2 * LANES)
                 for row in range(0, paired, 2 * LANES):

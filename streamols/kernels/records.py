@@ -35,7 +35,7 @@ def fill(values: Array, start: int, stop: int, value: float) -> None:
         store(values, at, value)
 
 
-@helper
+@inlined
 def combine(out: Array, a: Array, a_factor: float, b: Array, b_factor: float) -> None:
     count = len(out) >> 1
     whole = count - count % LANES
@@ -111,7 +111,7 @@ def merge(
         store(out, j, get(space, j))
 
 
-@helper
+@inlined
 def overflowing_column(record: Array, k: int) -> int:
     """The first column whose sum of squares is too large to go on with, or -1."""
     for j in range(k):

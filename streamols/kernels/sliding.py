@@ -73,7 +73,7 @@ def new_space(k: int, longest_window: int, layers: int) -> Space:
     )
 
 
-@helper
+@inlined
 def _expand(out: Array, history: History, row: int) -> None:
     values, numbers = history.rows[row], history.numbers
     store(out, 0, 1.0)
@@ -99,7 +99,7 @@ def _copy(out: Array, source: Array) -> None:
         store(out, at, get(source, at))
 
 
-@helper
+@inlined
 def _add_row(
     out: Array, held: Array, decay: float, history: History, row: int, factor: float, space: Space
 ) -> None:
@@ -130,6 +130,18 @@ def _add_row(
     out[_ANCHOR] = anchor
 
 
+@inlined
+def _join(out: Array, front: Array, decay: float, back: Array, k: int, space: Array) -> None:
+    same_origin = True
+    for j in range(k):
+        same_origin &= get(front, j) == get(back, j)
+        store(out, j, get(back, j))
+    if same_origin:
+        combine(out[k:], front[k:], decay, back[k:], 1.0)
+    else:
+        merge(out, front, decay, back, 1.0, k, space)
+
+
 @helper
 def _stack_up(
     records: Array,
@@ -153,7 +165,7 @@ def _stack_up(
         held, slot = out, (slot if slot else stretch) - 1
 
 
-@helper
+@inlined
 def _forecast(forecasts: Array, rows: Array, batch: Batch, upcoming: Array) -> None:
     size, total = len(batch.order), splat(pair(0.0, 0.0))
     for j in range(size - 1):
@@ -210,9 +222,7 @@ def slide(
                 _add_row(back, back, decay, history, new, 1.0, space)
             if start < split:
                 front, decay = records[_STACK + start - bottom], _decay(history, layer, split, row)
-                merge(
-                    whole[:_ANCHOR], front[:_ANCHOR], decay, back[:_ANCHOR], 1.0, k, space.merging
-                )
+                _join(whole[:_ANCHOR], front[:_ANCHOR], decay, back[:_ANCHOR], k, space.merging)
                 whole[_COUNT] = front[_COUNT] + back[_COUNT]
                 whole[_FACTORS] = front[_FACTORS] * decay + back[_FACTORS]
             if len(counts):

@@ -144,6 +144,24 @@ class Sums:
         columns = np.arange(self.shape.columns)
         return self.first[:, len(columns) + columns * (columns + 3) // 2]
 
+    @property
+    def totals(self) -> Array:
+        """Each column's weighted sum, rounded."""
+        k, columns = self.shape.columns, np.arange(self.shape.columns)
+        return (
+            self.first[:, k + columns * (columns + 1) // 2]
+            + self.first[:, k, None] * self.first[:, :k]
+        )
+
+    @property
+    def squares(self) -> Array:
+        """Each column's weighted sum of squares about 0, rounded."""
+        origin, weight = (
+            self.first[:, : self.shape.columns],
+            self.first[:, self.shape.columns, None],
+        )
+        return self.diagonal + origin * (2 * self.totals - weight * origin)
+
     def map(self, change: Callable[[Array], Array]) -> Sums:
         return Sums(self.shape, self.half_life, *map(change, self.arrays))
 
@@ -157,13 +175,18 @@ class Sums:
         for mine, theirs in zip(self.arrays, other.arrays, strict=True):
             mine[slots] = theirs
 
-    def grow(self, slots: int, used: int) -> None:
-        """Add empty slots in place, an array at a time so that few exist twice."""
+    def grow(self, slots: int) -> None:
+        """Add empty slots in place."""
+        held = len(self)
         for name in ("first", "second", "tally", "clock", "worn"):
-            old = getattr(self, name)
-            setattr(self, name, np.zeros((slots, *old.shape[1:])))
-            getattr(self, name)[:used] = old[:used]
-        self.clock[used:] = -np.inf
+            shape = (slots, *getattr(self, name).shape[1:])
+            try:  # moves pages instead of copying them, so the array never exists twice
+                vars(self)[name].resize(shape)
+            except ValueError:  # something else still looks at it
+                grown = np.zeros(shape)
+                grown[:held] = getattr(self, name)
+                setattr(self, name, grown)
+        self.clock[held:] = -np.inf
 
     def add(self, rows: Rows, frequency: bool, edges: Array | None = None) -> None:
         """Add rows in place. After an error the sums are partly updated, so work on a copy."""

@@ -8,11 +8,14 @@ become aliased, or stop being so, the kernel gives up and the factor is rebuilt 
 slot and one for each level, and last a double-double matrix: L' and then the rows named below.
 """
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
 
 from . import factoring
 from .clocks import decay_factor
-from .compiling import brief_kernel, helper, inlined
+from .compiling import brief_kernel, inlined
 from .factoring import SMALLEST_SUM
 from .memory import get, get_pair, load, load_pair, store
 from .one_solve import Factor
@@ -44,7 +47,7 @@ def new_work(
     clock: float,
     count: float,
 ) -> tuple[Array, Array]:
-    """`work`, and a view of its pivots. `settings` are intercept, half-life, by rows, frequency."""
+    """`work`, and a view of its pivots (inverted where kept). `settings` are intercept, half-life, by rows, frequency."""
     size, pitch, slots = factor.size, _pitch(factor.size), len(slot_plan)
     start = HEADER + 4 * slots + len(level_plan)
     work = np.zeros(start + 2 * (size + _EXTRA_ROWS) * pitch)
@@ -62,14 +65,15 @@ def new_work(
     work[HEADER + slots : start] = [*(item for plan in slot_plan for item in plan), *level_plan]
     matrix = work[start:].reshape(2, -1, pitch)[:, :, :size]
     matrix[:, :size] = factor.lower().T.parts
-    matrix[:, size + _PIVOT] = factor.row(factoring.PIVOT).parts
+    inverses = factor.row(factoring.INVERSE).parts
+    matrix[:, size + _PIVOT] = np.where(inverses[0], inverses, factor.row(factoring.PIVOT).parts)
     extra, squares = matrix[0, size:], factor.row(factoring.NORM).parts[0] ** 2
     extra[_SQUARES], extra[_TOTALS], extra[_KEPT, : factor.terms] = squares, totals, factor.kept
     np.divide(factor.row(factoring.LIMIT).parts[0], squares, extra[_SHARE], where=squares > 0)
     return work, extra[_PIVOT]
 
 
-@helper
+@inlined
 def _expand(work: Array, matrix: Array, values: Array, pitch: int, learning: bool) -> bool:
     """Spread an event's slots over the terms. False if learning it would change the terms."""
     slots, size = int(work[_SLOTS]), int(work[_SIZE])
@@ -110,46 +114,51 @@ def _age(work: Array, time: float) -> tuple[float, float]:
     return decay_factor(time - clock, half_life), 1.0
 
 
-@helper
+@inlined
 def _rotate_in(work: Array, matrix: Array, pitch: int, row_weight: float, decay: float) -> bool:
-    """Add the expanded row. False if that changes which terms are aliased."""
+    """Add the expanded row. False if that changes which terms are aliased.
+
+    The row's remaining weight is carried as its inverse, and so are the kept pivots: then only a
+    sum, not a division, stands between one term and the next.
+    """
     size, terms = int(work[_SIZE]), int(work[_TERMS])
-    extra = size * pitch
-    row, weight = extra + _ROW * pitch, pair(row_weight, 0.0)
+    extra, growth = size * pitch, 1.0 / decay
+    row, squares, totals = extra + _ROW * pitch, extra + _SQUARES * pitch, extra + _TOTALS * pitch
     work[_WEIGHT] = work[_WEIGHT] * decay + row_weight
     for at in range(0, pitch, LANES):
-        x, squares, totals = (
-            load(matrix, row + at),
-            extra + _SQUARES * pitch,
-            extra + _TOTALS * pitch,
-        )
+        x = load(matrix, row + at)
         store(matrix, squares + at, load(matrix, squares + at) * decay + x * x * row_weight)
         store(matrix, totals + at, load(matrix, totals + at) * decay + x * row_weight)
+    spread, weight = pair(1.0 / row_weight, 0.0), row_weight
     for j in range(0 if work[_INTERCEPT] else 1, size):
-        value, old = get_pair(matrix, row + j), get_pair(matrix, extra + j) * decay
-        weighted = weight * value
-        new = old + weighted * value
-        store(matrix, extra + j, new)
-        if j >= terms:
+        value = get_pair(matrix, row + j)
+        limit = get(matrix, extra + _SHARE * pitch + j) * get(matrix, squares + j) + SMALLEST_SUM
+        if not get(matrix, extra + _KEPT * pitch + j):
+            pivot = get(matrix, extra + j) * decay + weight * high_part(value) * high_part(value)
+            store(matrix, extra + j, pivot)
+            if j < terms and not pivot <= limit:
+                return False
             continue
-        limit = get(matrix, extra + _SHARE * pitch + j) * get(matrix, extra + _SQUARES * pitch + j)
-        is_kept = high_part(new) > limit and high_part(new) > SMALLEST_SUM
-        if is_kept != (get(matrix, extra + _KEPT * pitch + j) != 0.0):
-            return False
-        if is_kept and high_part(value) != 0.0:
-            inverse = 1.0 / new
-            keep, gain = old * inverse, weighted * inverse
-            weight = weight * keep + 0.0
+        inverse = get_pair(matrix, extra + j) * growth
+        if high_part(value) != 0.0:
+            scaled = inverse * value
+            wider = spread + scaled * value
+            share = 1.0 / wider
+            keep, gain = spread * share, scaled * share
+            spread, weight, inverse = wider, high_part(share), inverse * keep
             # Starting on a whole vector spoils only entries that are never read.
             for at in range((j + 1) // LANES * LANES, pitch, LANES):
                 x, lower = load_pair(matrix, row + at), load_pair(matrix, j * pitch + at)
                 store(matrix, row + at, x - value * lower)
                 store(matrix, j * pitch + at, keep * lower + gain * x)
+        store(matrix, extra + j, inverse + 0.0)
+        if not (0.0 < high_part(inverse) * limit < 1.0 and weight > 1e-250):
+            return False
     return True
 
 
 @brief_kernel
-def follow_and_predict(work: Array, events: Array, count: int) -> float:
+def _follow_and_predict(work: Array, events: Array, count: int) -> float:
     """Learn the events not yet followed, then predict the row in the slots.
 
     Each target's prediction replaces its slot, and the first is returned. NaN means that the
@@ -164,21 +173,21 @@ def follow_and_predict(work: Array, events: Array, count: int) -> float:
             total += get(event, slot)
         if total == total and event[0] > 0.0:
             decay, factor = _age(work, event[1])
-            if not _expand(work, matrix, event[2:], pitch, len(event) > 0):
+            if not _expand(work, matrix, event[2:], pitch, True):
                 return np.nan
-            if not _rotate_in(work, matrix, pitch, event[0] * factor, decay):
+            if not factor or not _rotate_in(work, matrix, pitch, event[0] * factor, decay):
                 return np.nan
             work[COUNT] += event[0] if work[_FREQUENCY] else 1.0
     work[_FOLLOWED] = count
 
     fill(work, HEADER, HEADER + size - terms, 0.0)
-    _expand(work, matrix, work[HEADER:], pitch, count < 0)
+    _expand(work, matrix, work[HEADER:], pitch, False)
     extra, leverage = size * pitch, 0.0
     row = extra + _ROW * pitch
     for j in range(terms):
         value = get_pair(matrix, row + j)
         if high_part(value) != 0.0 and get(matrix, extra + _KEPT * pitch + j):
-            leverage += high_part(value) / get(matrix, extra + j) * high_part(value)
+            leverage += high_part(value) * get(matrix, extra + j) * high_part(value)
             for at in range((j + 1) // LANES * LANES, pitch, LANES):
                 lower = load_pair(matrix, j * pitch + at)
                 store(matrix, row + at, load_pair(matrix, row + at) - value * lower)
@@ -186,3 +195,9 @@ def follow_and_predict(work: Array, events: Array, count: int) -> float:
     for j in range(terms, size):
         store(work, HEADER + j - terms, 0.0 - rounded(get_pair(matrix, row + j)))
     return work[HEADER]
+
+
+@cache
+def entry_point() -> Callable[[Array, Array, int], float]:
+    """`_follow_and_predict` without numba's look at the argument types, a fifth of its time."""
+    return _follow_and_predict.compile("(float64[::1], float64[:, ::1], intp)")  # type: ignore[attr-defined]

@@ -138,6 +138,14 @@ exact_sum = operation(doubled=True)(arithmetic.two_sum)
 exact_product = operation(doubled=True)(arithmetic.two_product)
 
 
+@operation()
+def less_product(total: Pair, a: Pair, b: Pair) -> Pair:
+    """total - a * b, left unnormalised so that a run of these need not wait for each other."""
+    product = a * b
+    step = arithmetic.two_sum(total.high, -product.high)
+    return Pair(step.high, total.low + (step.low - product.low))
+
+
 @operation(doubled=True)
 def pair(high: Float, low: Float) -> Pair:
     return Pair(high, low)

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..inputs.batches import read_batch
+from ..inputs.batches import read_batch, read_tables
 from ..inputs.options import Options, Span
 from ..inputs.schema import Schema
 from ..kernels.rows import Rows
@@ -90,6 +90,9 @@ class Accumulator(SingleModel, Mergeable):
         `y`, `w` and `t` are matched to its rows by position.
         """
         with self._lock:
+            X, y = read_tables(X, y)
+            if w is None and t is None and self._events.add_small_batch(X, y):
+                return
             state = self.state()
             for schema, start, rows in read_batch(state.schema, X, y, w, t):
                 state = state.with_rows(schema, rows, start)

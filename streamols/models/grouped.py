@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..errors import StateError
-from ..inputs.batches import naming_errors, read_batch
+from ..inputs.batches import naming_errors, read_batch, read_tables
 from ..inputs.keys import Keys, key_column, plain_key, read_keys
 from ..inputs.options import Options
 from ..inputs.schema import TIME, Schema
@@ -78,7 +78,7 @@ class Grouped(Mergeable):
         """Learn a table, in any order. `keys` is a column, or several columns for tuple keys."""
         with self._lock:
             self._flush()
-            batch = list(read_batch(self._held.schema, X, y, w, t))
+            batch = list(read_batch(self._held.schema, *read_tables(X, y), w, t))
             found = read_keys(keys, sum(rows.count for _, _, rows in batch))
             self._add_batch(batch, found)
             self.key_names = self.key_names or found.names
@@ -155,8 +155,7 @@ class Grouped(Mergeable):
         total = count + int(np.count_nonzero(is_new))
         self._held = State(schema, sums)
         if total > len(sums):
-            # Spare slots take no memory until they are written to.
-            sums.grow(max(total, 2 * len(sums)), count)
+            sums.grow(max(total, len(sums) * 33 // 32))
         slots[is_new] = np.arange(count, total)
         self._slots.update(zip(compress(keys, is_new.tolist()), range(count, total), strict=True))
         return slots

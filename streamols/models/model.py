@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
 from importlib import import_module
@@ -29,8 +28,8 @@ class Model(ABC):
     _kind: ClassVar[str]
 
     def _start(self, schema: Schema) -> None:
-        self._lock = threading.RLock()
         self._events = Events(schema)
+        self._lock = self._events.lock
 
     @property
     def options(self) -> Options:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import DataError
-from ..inputs.batches import naming_errors, read_batch
+from ..inputs.batches import naming_errors, read_batch, read_tables
 from ..inputs.columns import library_of
 from ..inputs.keys import read_keys
 from ..inputs.options import Options, Span, window_lengths
@@ -70,7 +70,7 @@ def rolling(
     options = Options.checked(
         intercept=intercept, categories=categories, weights=weights, half_life=half_life
     )
-    ((schema, _, rows),) = read_batch(Schema.start(options), X, y, w, t, whole=True)
+    ((schema, _, rows),) = read_batch(Schema.start(options), *read_tables(X, y), w, t, whole=True)
     if len(schema.targets) > 1:
         raise DataError("rolling takes one target at a time")
     history, edges = _history(schema, rows, by, size, span)

@@ -42,8 +42,8 @@ class SingleModel(Model):
 
     def update(self, x: Any, y: Any, w: Any = 1.0, *, t: Any = None) -> None:
         """Learn one row. `x` is a mapping, a sequence or one number; `y` too, for several targets."""
-        with self._lock:
-            if not self._events.add_plain(x, y, w, t):
+        if not self._events.add_plain(x, y, w, t):
+            with self._lock:
                 self._add_carefully(x, y, w, t)
 
     def solve(

@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import DataError, StateError
 from ..kernels import factoring
 from ..kernels.one_solve import Factor
-from ..kernels.sums import Sums, rearranged
+from ..kernels.sums import rearranged
 from ..kernels.tally import COUNT, LOG_WEIGHT, MISSING
 from ..solving.state import State
 
@@ -39,8 +39,8 @@ def subtract(state: State, removed: State) -> State:
     refuse(_NEVER_ADDED, np.array([min(sums.tally[0, MISSING], sums.missing.min()) < 0]))
     refuse(_NEVER_ADDED, sums.diagonal[0] < -(2.0**-90) * worn)
     gone = sums.filled[0] <= slack
-    squares = sums.diagonal[0] + _origin_squares(sums)
-    refuse(_NEVER_ADDED, gone & (np.abs(squares) > 1e-12 * (worn + _origin_squares(before))))
+    squares = sums.squares[0]
+    refuse(_NEVER_ADDED, gone & (np.abs(squares) > 1e-12 * (worn + before.squares[0])))
     if slack:  # counts that are weights can themselves be drowned
         refuse(_TOO_FEW_DIGITS, gone & (slack > 0.1) & (before.filled[0] > 0))
     if gone.any():
@@ -60,10 +60,3 @@ def subtract(state: State, removed: State) -> State:
     is_resolved = np.where(factor.kept, pivots >= 2.0**-54 * worn, spread >= 2.0**-40 * worn)
     refuse(_TOO_FEW_DIGITS, ~(is_resolved | is_constant | (spread >= 2.0**-10 * worn)))
     return left
-
-
-def _origin_squares(sums: Sums) -> np.ndarray:
-    """What turns each column's sum of squares about its origin into one about 0."""
-    k, record = sums.shape.columns, sums.first[0]
-    origin, columns = record[:k], np.arange(k)
-    return origin * (2 * record[k + columns * (columns + 1) // 2] + record[k] * origin)

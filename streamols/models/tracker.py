@@ -5,16 +5,18 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Hashable
+from math import hypot
 from typing import Any
 
 import numpy as np
 
 from ..inputs.batches import positional_names
-from ..inputs.events import NOT_PLAIN, as_mapping, getter
-from ..inputs.schema import Kind, Lookup
+from ..inputs.events import NOT_PLAIN, as_mapping, quick_reader
+from ..inputs.schema import Lookup
 from ..kernels import tracking
+from ..kernels.loading import LARGEST_VALUE
 from ..kernels.tally import COUNT
-from ..kernels.tracking import HEADER, follow_and_predict
+from ..kernels.tracking import HEADER
 from ..solving import figures
 from ..solving.design import Design, choose_design
 from ..solving.estimate import check_penalty, factor_of
@@ -22,8 +24,6 @@ from ..solving.projection import NewRows
 from ..solving.state import State
 from .accumulator import Accumulator
 from .single import SingleModel
-
-_NO_EVENTS = np.zeros((0, 2))
 
 
 class Tracker:
@@ -53,24 +53,38 @@ class Tracker:
 
     def predict(self, x: Any) -> float:
         """The prediction of the first target."""
-        with self._lock:
-            events = self._events
+        lock, events = self._lock, self._events
+        lock.acquire()  # at half the cost of `with`
+        try:
             if self._epoch == events.epoch and (self._follows or not events.count):
                 try:
-                    values = self._get(x) if type(x) is dict and self._is_plain else None
-                    is_plain = math.hypot(*values) < 1e100  # type: ignore[misc]
+                    values = self._get(x) if type(x) is dict else (math.nan,)
+                    is_plain = hypot(*values) < LARGEST_VALUE
                 except NOT_PLAIN:
                     is_plain = False
                 if is_plain:
-                    self._pack(self._memory, self._offset, *values)  # type: ignore[misc]
+                    self._memory[:] = self._pack(*values)
                 else:
                     self._write_carefully(x)
-                prediction = follow_and_predict(self._work, events.buffer, events.count)
+                prediction = self._kernel(self._work, events.buffer, events.count)
                 if prediction == prediction:
                     return prediction
             self._rebuild()
             self._write_carefully(x)
-            return follow_and_predict(self._work, _NO_EVENTS, 0)
+            return self._kernel(self._work, events.buffer, 0)
+        finally:
+            lock.release()
+
+    def indicators(self) -> list[Hashable]:
+        """The numeric features that have only ever been 0 or 1."""
+        state = self.model.state()
+        sums, columns = state.sums, state.schema.columns
+        totals, squares = sums.totals[0], sums.squares[0]
+        return [
+            f
+            for f in state.schema.features
+            if f in columns and totals[columns[f]] == squares[columns[f]]
+        ]
 
     def predict_each(self, x: Any) -> dict[Hashable, float]:
         """The prediction of every target."""
@@ -153,7 +167,7 @@ class Tracker:
             state.check_scale()
         targets = [schema.columns[target] for target in schema.targets] or [0]
         factor = factor_of(design, sums, self.ridge, targets)
-        totals = np.append(_totals(design, state), np.zeros(len(targets)))
+        totals = np.append(sums.totals[0, design.order[:-1]], np.zeros(len(targets)))
         settings = options.intercept, options.half_life or 0.0, not schema.timed, options.frequency
         self._work, self._pivots = tracking.new_work(
             factor,
@@ -165,7 +179,8 @@ class Tracker:
             sums.tally[0, COUNT],
         )
         self._kept, self._rank = factor.kept, int(np.count_nonzero(factor.kept))
-        self._memory, self._epoch = self._work.data, self._events.epoch
+        self._memory = self._work.data.cast("B")[8 * (HEADER + len(targets)) : 8 * self._end]
+        self._kernel, self._epoch = tracking.entry_point(), self._events.epoch
 
     def _plan(self, design: Design) -> None:
         """Say where each slot of an event goes among the terms. See `kernels.tracking`."""
@@ -192,17 +207,9 @@ class Tracker:
         self._slots = dict(zip(features, range(first, self._end), strict=True))
         self._lookup = Lookup(schema, schema.levels)
         self._absent = 0.0 if schema.options.sparse else math.nan
-        self._is_plain = all(schema.kinds[name] is Kind.NUMBER for name in features)
-        self._get, self._offset = getter(features), 8 * first
-        self._pack = struct.Struct(f"{len(features)}d").pack_into
-
-
-def _totals(design: Design, state: State) -> np.ndarray:
-    """Each term's weighted sum."""
-    record, k, columns = state.sums.first[0], state.sums.shape.columns, design.order[:-1]
-    return record[k + columns * (columns + 1) // 2] + record[k] * record[columns]
+        self._get, self._pack = quick_reader(schema), struct.Struct(f"{len(features)}d").pack
 
 
 def _means(design: Design, state: State) -> np.ndarray:
-    totals = _totals(design, state)
+    totals = state.sums.totals[0, design.order[:-1]]
     return np.nan_to_num(figures.ratio(totals, totals[0]))

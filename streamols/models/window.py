@@ -10,7 +10,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from ..errors import StateError
-from ..inputs.batches import naming_errors, read_batch
+from ..inputs.batches import naming_errors, read_batch, read_tables
 from ..inputs.options import Options, Span, window_lengths
 from ..inputs.schema import Schema
 from ..kernels.clocks import cutoffs
@@ -63,7 +63,7 @@ class Window(SingleModel):
         """Offer a table's rows in order. See `Accumulator.update_many`."""
         with self._lock:
             self._flush()
-            batch = list(read_batch(self._schema, X, y, w, t))
+            batch = list(read_batch(self._schema, *read_tables(X, y), w, t))
             for schema, start, rows in batch:
                 with naming_errors(schema, start):
                     rows.usable()

@@ -125,6 +125,15 @@ def mark_penalised(estimate: Estimate, sums: Sums) -> None:
     estimate.cov_type, estimate.has_likelihood = None, False
 
 
+def matrix_root(matrix: np.ndarray) -> np.ndarray:
+    """R with R'R = matrix, which may be singular. Scaling first keeps its small rows' digits."""
+    scales = np.sqrt(np.maximum(matrix.diagonal(), 0.0))
+    divisors = np.where(scales > 0.0, scales, np.inf)
+    sizes, directions = np.linalg.eigh(matrix / divisors / divisors[:, None])
+    sizes[sizes < 2.0**-50 * len(sizes)] = 0.0
+    return np.sqrt(sizes)[:, None] * directions.T * scales
+
+
 def condition_number(factor: Factor) -> float:
     """Of the kept terms, centred if there is an intercept, and scaled to unit length."""
     kept = np.flatnonzero(factor.kept[1:]) + 1

@@ -16,7 +16,7 @@ from ..inputs.tables import new_frame
 from ..kernels import tally
 from ..kernels.doubled import Doubled
 from . import figures
-from .estimate import Estimate, condition_number
+from .estimate import Estimate, condition_number, matrix_root
 from .hypotheses import wald_statistic
 from .projection import NewRows
 from .summary import Summary, summarise
@@ -216,8 +216,7 @@ class Fit:
             return Doubled.of(np.full((1, basis.shape[1]), np.nan))
         if estimate.meat is None:
             return basis * self.sigma
-        variances, directions = np.linalg.eigh(estimate.meat)
-        root = Doubled.of(np.sqrt(np.maximum(variances, 0.0))[:, None] * directions.T) @ basis
+        root = Doubled.of(matrix_root(estimate.meat)) @ basis
         return root * self.sigma if estimate.scaled_meat else root
 
     def _shown_columns(self, root: Doubled) -> np.ndarray:

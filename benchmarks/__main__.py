@@ -1,0 +1,20 @@
+"""Run the named suites, or all of them, and print a Markdown table for each."""
+
+import os
+import sys
+from importlib import import_module
+
+SUITES = ("batch", "events", "paths", "groups", "startup")
+
+for setting in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they would slow the peers
+    os.environ.pop(setting, None)
+
+if unknown := set(sys.argv[1:]) - set(SUITES):
+    sys.exit(f"no suite called {', '.join(unknown)}; there are {', '.join(SUITES)}")
+
+for suite in sys.argv[1:] or SUITES:
+    module = import_module(f"benchmarks.{suite}")
+    print(f"\n### {str(module.__doc__).splitlines()[0].rstrip('.')}\n")
+    print("| Work | streamols | Fastest peer | Ratio | Target |\n| --- | --- | --- | --- | --- |")
+    for result in module.results():
+        print(result.line(), flush=True)
