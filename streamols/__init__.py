@@ -20,7 +20,14 @@ if TYPE_CHECKING:
     from .models.model import merge as merge
     from .models.rolling import rolling as rolling
     from .models.window import Window as Window
+    from .solving.analysis import anova as anova
+    from .solving.analysis import chow_test as chow_test
     from .solving.fit import Fit as Fit
+    from .solving.instruments import iv as iv
+    from .solving.panels import pooled as pooled
+    from .solving.penalties import elastic_net as elastic_net
+    from .solving.penalties import elastic_net_path as elastic_net_path
+    from .solving.validation import cross_validate as cross_validate
 
 __version__ = "0.1.0"
 
@@ -32,9 +39,16 @@ _MODULES = {
     "Grouped": "models.grouped",
     "StateError": "errors",
     "Window": "models.window",
+    "anova": "solving.analysis",
+    "chow_test": "solving.analysis",
+    "cross_validate": "solving.validation",
+    "elastic_net": "solving.penalties",
+    "elastic_net_path": "solving.penalties",
     "from_bytes": "models.model",
+    "iv": "solving.instruments",
     "load": "models.model",
     "merge": "models.model",
+    "pooled": "solving.panels",
     "rolling": "models.rolling",
 }
 __all__ = list(_MODULES)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import DataError, suggestion
+from ..kernels.adding import Overflow
 from ..kernels.rows import ZEROS, Column, OutOfRange, Rows, column_of, columns_of
-from ..kernels.sums import Overflow
 from .columns import Distinct, as_numbers, distinct
 from .schema import TIME, WEIGHT, Draft, Kind, Schema, Target
 from .tables import Table

@@ -8,90 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from .accumulating import Shape, accumulate, work_space
+from .accumulating import Shape
+from .adding import Overflow, add_pair_products, add_rows, check_overflow, larger_column
 from .clocks import advance_clocks, decay_factors
-from .doubled import Doubled
+from .fourth_moments import move_origins, pair_count
 from .records import Array, merge_all, merge_each, merging_space, record_size
-from .rows import Rows, address_table
+from .rows import Rows
 from .tally import FACTORS, LATE, SQUARED_FACTORS, TOTALS
-from .threads import in_parts
-
-
-class Overflow(OverflowError):
-    """A column's sums have grown too large. The layers above know its name."""
-
-    def __init__(self, column: int) -> None:
-        super().__init__(column)
-        self.column = column
-
-
-def _check_overflow(column: int) -> None:
-    if column >= 0:
-        raise Overflow(column)
-
-
-def triangle_places(columns: Array) -> Array:
-    """Where each pair of `columns` sits in a packed triangle, as a square."""
-    starts = columns * (columns + 1) // 2
-    return np.where(
-        columns[:, None] >= columns, starts[:, None] + columns, columns[:, None] + starts
-    )
-
-
-def square(record: Array, k: int, columns: Array) -> Doubled:
-    """A record's sums about its origin, as a full matrix."""
-    return Doubled(record[k:].reshape(2, -1)[:, triangle_places(columns)])
-
-
-def rearranged(records: Array, k: int, places: Array, new_k: int) -> Array:
-    """Records with column j moved to `places[j]`, or dropped if that is negative."""
-    out, old = np.zeros((len(records), record_size(new_k))), np.flatnonzero(places >= 0)
-    out[:, places[old]] = records[:, old]
-    lower = np.tri(len(old), dtype=bool)
-    source, target = triangle_places(old)[lower], triangle_places(places[old])[lower]
-    out[:, new_k + target] = records[:, k + source]
-    out[:, new_k * (new_k + 3) // 2 + target] = records[:, k * (k + 3) // 2 + source]
-    return out
-
-
-def add_rows(
-    records: Array,
-    tallies: Array,
-    shape: Shape,
-    rows: Rows,
-    factors: Array | None,
-    edges: Array | None,
-    frequency: bool,
-) -> None:
-    """Add rows to records in place, on as many threads as pay. Without `edges` there is one slot."""
-    columns = rows.inputs(factors)
-    table, k = address_table(columns), shape.columns
-    weighted = rows.weights is not None or factors is not None
-
-    def add(into: Array, tally: Array, bounds: Array, count: int) -> None:
-        space = work_space(shape, count, weighted)
-        row, column = accumulate(into, tally, bounds, table, shape.numbers, k, frequency, *space)
-        if row >= 0:
-            raise rows.out_of_range(row, column)
-        _check_overflow(column)
-
-    def add_share_of_rows(start: int, stop: int) -> tuple[Array, Array]:
-        part = (np.zeros_like(records), np.zeros_like(tallies)) if start else (records, tallies)
-        add(*part, np.array([start, stop]), stop - start)
-        return part
-
-    def add_share_of_slots(start: int, stop: int) -> None:
-        assert edges is not None
-        first, last = np.searchsorted(edges[:-1], [start, stop])
-        add(records[first:last], tallies[first:last], edges[first : last + 1], stop - start)
-
-    nanoseconds = rows.count * (1.0 + len(columns) * (0.3 + len(columns) / 60))
-    if edges is not None and len(records) > 1:
-        in_parts(add_share_of_slots, rows.count, nanoseconds + len(records) * 20.0 * k * k)
-        return
-    for other, tally in in_parts(add_share_of_rows, rows.count, nanoseconds)[1:]:
-        _check_overflow(merge_all(records[0], other, np.ones(1), k, merging_space(k)))
-        tallies += tally
+from .triangles import rearranged, triangle_places
 
 
 @dataclass
@@ -99,11 +23,13 @@ class Sums:
     """Records, tallies and clocks, a row for each slot.
 
     With a half-life, `first` weighs a row by d w and `second` by d^2 w, for its decay factor d.
+    When `robust`, `second` holds the fourth moments instead.
     `worn` is the largest sum of squares that each column has been subtracted from.
     """
 
     shape: Shape
     half_life: float | None
+    robust: bool
     first: Array
     second: Array
     tally: Array
@@ -111,13 +37,15 @@ class Sums:
     worn: Array
 
     @classmethod
-    def empty(cls, shape: Shape, half_life: float | None, slots: int = 1) -> Sums:
+    def empty(cls, shape: Shape, half_life: float | None, robust: bool, slots: int = 1) -> Sums:
         size = record_size(shape.columns)
+        second_size = record_size(pair_count(shape.columns)) if robust else size if half_life else 0
         return cls(
             shape,
             half_life,
+            robust,
             np.zeros((slots, size)),
-            np.zeros((slots, size if half_life else 0)),
+            np.zeros((slots, second_size)),
             np.zeros((slots, TOTALS + shape.inputs + shape.columns)),
             np.full(slots, -np.inf),
             np.zeros((slots, 0)),
@@ -137,6 +65,10 @@ class Sums:
     @property
     def filled(self) -> Array:
         return self.tally[:, TOTALS + self.shape.inputs :]
+
+    @property
+    def origin(self) -> Array:
+        return self.first[:, : self.shape.columns]
 
     @property
     def diagonal(self) -> Array:
@@ -163,7 +95,7 @@ class Sums:
         return self.diagonal + origin * (2 * self.totals - weight * origin)
 
     def map(self, change: Callable[[Array], Array]) -> Sums:
-        return Sums(self.shape, self.half_life, *map(change, self.arrays))
+        return Sums(self.shape, self.half_life, self.robust, *map(change, self.arrays))
 
     def copy(self) -> Sums:
         return self.map(np.ndarray.copy)
@@ -198,7 +130,29 @@ class Sums:
             tally = np.zeros_like(self.tally)
             add_rows(self.second, tally, self.shape, rows, factors * factors, edges, frequency)
             self.tally[:, SQUARED_FACTORS] += tally[:, FACTORS]
+        before = self.origin.copy() if self.robust else self.first
         add_rows(self.first, self.tally, self.shape, rows, factors, edges, frequency)
+        if self.robust:
+            if rows.weights is not None and not frequency:  # a precision weight enters squared
+                factors = rows.weights if factors is None else rows.weights * factors
+            self._moved(self.second, before)
+            add_pair_products(self.second, self.first, self.shape, rows, factors, edges)
+
+    def _moved(self, fourth_moments: Array, origins: Array) -> Array:
+        """Move fourth moments, in place, from other origins to those of these sums."""
+        mine = np.array(np.broadcast_to(self.origin, origins.shape), order="C")
+        move_origins(fourth_moments, origins.copy(), mine, self.shape.columns)
+        return fourth_moments
+
+    def move_origin_to_zero(self, columns: Array) -> None:
+        """For columns that hold nothing but zeros, whose other sums the caller then clears."""
+        before = self.origin.copy()
+        self.origin[:, columns] = 0.0
+        self._moved(self.second, before)
+
+    def _check_fourth_moments(self, pair: int) -> None:
+        if pair >= 0:
+            raise Overflow(larger_column(pair))
 
     def _advance(self, rows: Rows, frequency: bool, edges: Array | None) -> Array:
         """Move the clocks past the rows, decay what is held, and return the rows' factors."""
@@ -225,7 +179,17 @@ class Sums:
     def _absorb(self, other: Sums, own: Array, theirs: Array) -> None:
         """Set the weighted sums to own * self + theirs * other."""
         k, space = self.shape.columns, merging_space(self.shape.columns)
-        _check_overflow(merge_each(self.first, own, other.first, theirs, k, space))
+        before = self.origin.copy() if self.robust else self.first
+        check_overflow(merge_each(self.first, own, other.first, theirs, k, space))
+        if self.robust:
+            mine, added = (
+                self._moved(self.second, before),
+                self._moved(other.second.copy(), other.origin),
+            )
+            pairs = pair_count(k)
+            self._check_fourth_moments(
+                merge_each(mine, own, added, theirs, pairs, merging_space(pairs))
+            )
         if self.half_life:
             merge_each(self.second, own * own, other.second, theirs * theirs, k, space)
         for name, power in [(FACTORS, 1), (SQUARED_FACTORS, 2)]:
@@ -244,12 +208,17 @@ class Sums:
 
     def total(self) -> Sums:
         """All slots as one."""
-        out, k = Sums.empty(self.shape, self.half_life), self.shape.columns
+        out, k = Sums.empty(self.shape, self.half_life, self.robust), self.shape.columns
         out.clock[0] = self.clock.max(initial=-np.inf)
         factors, space = self.factors_at(out.clock[0]), merging_space(k)
-        _check_overflow(merge_all(out.first[0], self.first, factors, k, space))
+        check_overflow(merge_all(out.first[0], self.first, factors, k, space))
         if self.half_life:
             merge_all(out.second[0], self.second, factors * factors, k, space)
+        if self.robust:
+            added, pairs = out._moved(self.second.copy(), self.origin), pair_count(k)
+            self._check_fourth_moments(
+                merge_all(out.second[0], added, factors, pairs, merging_space(pairs))
+            )
         out.tally[0] = self.tally.sum(axis=0)
         out.tally[0, FACTORS] = self.tally[:, FACTORS] @ factors
         out.tally[0, SQUARED_FACTORS] = self.tally[:, SQUARED_FACTORS] @ factors**2
@@ -257,13 +226,17 @@ class Sums:
 
     def rearranged(self, shape: Shape, inputs: Array, columns: Array) -> Sums:
         """A copy in another shape: input i goes to `inputs[i]`, column j to `columns[j]`."""
-        out, kept = Sums.empty(shape, self.half_life, len(self)), columns >= 0
+        out, kept = Sums.empty(shape, self.half_life, self.robust, len(self)), columns >= 0
         out.tally[:, :TOTALS] = self.tally[:, :TOTALS]
         out.missing[:, inputs] = self.missing
         out.filled[:, columns[kept]] = self.filled[:, kept]
         out.first = rearranged(self.first, self.shape.columns, columns, shape.columns)
         if self.half_life:
             out.second = rearranged(self.second, self.shape.columns, columns, shape.columns)
+        if self.robust:
+            lower = np.tri(len(columns), dtype=bool)
+            pairs = np.where(kept & kept[:, None], triangle_places(columns), -1)[lower]
+            out.second = rearranged(self.second, len(pairs), pairs, pair_count(shape.columns))
         if self.worn.size:
             out.worn = np.zeros((len(self), shape.columns))
             out.worn[:, columns[kept]] = self.worn[:, kept]

@@ -109,7 +109,7 @@ def decode_state(header: Header, numbers: np.ndarray, slots: int) -> State:
     require(ends[-1] == len(numbers), "the sums do not fit the columns")
     parts = zip(np.split(numbers, ends[:-1]), shapes, strict=True)
     arrays = [np.array(part.reshape(shape), np.float64) for part, shape in parts]
-    sums = Sums(schema.shape, schema.options.half_life, *arrays)
+    sums = Sums(schema.shape, schema.options.half_life, schema.options.robust, *arrays)
     for array in arrays:
         values = array[array != -np.inf] if array is sums.clock else array
         extremes = values.min(initial=0.0), values.max(initial=0.0)

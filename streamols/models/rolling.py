@@ -15,12 +15,12 @@ from ..inputs.keys import read_keys
 from ..inputs.options import Options, Span, window_lengths
 from ..inputs.schema import TIME, Schema
 from ..inputs.tables import new_frame
+from ..kernels.adding import Overflow
 from ..kernels.clocks import scan_times
 from ..kernels.keys import sort_by_code
 from ..kernels.many_solves import new_batch, result_size
 from ..kernels.rows import Rows
 from ..kernels.sliding import History, new_space, slide
-from ..kernels.sums import Overflow
 from ..kernels.tally import COUNT, FACTORS, SQUARED_FACTORS, TOTALS
 from ..kernels.threads import in_parts
 from ..solving.design import Design, Reference, choose_design

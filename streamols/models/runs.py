@@ -16,7 +16,6 @@ import numpy as np
 
 from ..inputs.schema import Schema
 from ..kernels.rows import Rows
-from ..kernels.sums import Sums
 from ..solving.state import State
 
 
@@ -57,9 +56,9 @@ class Run:
         length = max(64, 2 * schema.shape.columns)  # so the sums take less room than the rows
         starts = np.arange(self.start, len(self.matrix), length)
         self._edges = np.append(starts, [len(self.matrix)] * 2)
-        sums = Sums.empty(schema.shape, schema.options.half_life, len(starts) + 1)
+        empty = State.empty(schema, len(starts) + 1)
         rows = _rows(schema, self.live)
-        chunks = State(schema, sums).with_rows(schema, rows, edges=self._edges - self.start)
+        chunks = empty.with_rows(schema, rows, edges=self._edges - self.start)
         for chunk in reversed(range(len(starts) - 1)):
             suffix = chunks.sums.take([chunk])
             suffix.merge(chunks.sums.take(slice(chunk + 1, chunk + 2)))

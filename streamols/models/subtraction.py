@@ -10,8 +10,8 @@ import numpy as np
 from ..errors import DataError, StateError
 from ..kernels import factoring
 from ..kernels.one_solve import Factor
-from ..kernels.sums import rearranged
 from ..kernels.tally import COUNT, LOG_WEIGHT, MISSING
+from ..kernels.triangles import rearranged
 from ..solving.state import State
 
 _NEVER_ADDED = "this would remove more than was added"
@@ -43,12 +43,17 @@ def subtract(state: State, removed: State) -> State:
     refuse(_NEVER_ADDED, gone & (np.abs(squares) > 1e-12 * (worn + before.squares[0])))
     if slack:  # counts that are weights can themselves be drowned
         refuse(_TOO_FEW_DIGITS, gone & (slack > 0.1) & (before.filled[0] > 0))
+    if sums.robust and not gone[0]:  # fourth powers lose twice the digits
+        refuse(
+            _TOO_FEW_DIGITS, ~gone & (sums.diagonal[0] < 2.0**-30 * worn) & (sums.diagonal[0] > 0)
+        )
+        sums.move_origin_to_zero(gone)
     if gone.any():
         sums.first = rearranged(sums.first, k, np.where(gone, -1, np.arange(k)), k)
         sums.filled[0, gone] = worn[gone] = 0.0
     sums.worn = worn[None]
     if gone[0]:
-        sums.tally[0, [COUNT, LOG_WEIGHT]] = 0.0
+        sums.tally[0, [COUNT, LOG_WEIGHT]] = sums.second[:] = 0.0
         return left
     refuse(_TOO_FEW_DIGITS, sums.diagonal[0, :1] < 2.0**-45 * worn[0])
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,7 +11,8 @@ import numpy as np
 from ..kernels import factoring
 from ..kernels.doubled import Doubled
 from ..kernels.one_solve import Factor
-from ..kernels.sums import Sums, square
+from ..kernels.sums import Sums
+from ..kernels.triangles import square
 from .design import Design
 
 
@@ -27,6 +28,7 @@ class Estimate:
     design: Design
     tally: np.ndarray
     factor: Factor
+    kept: np.ndarray
     slopes: Doubled
     rss: float
     explained: float
@@ -40,6 +42,8 @@ class Estimate:
     df_inference: float | None = None  # where it is not the residual degrees of freedom
     has_likelihood: bool = True
     absorbed: int = 0  # fixed effects, which use degrees of freedom but are not terms
+    clusters: int = 0
+    first_stage_f: dict[Hashable, float] = field(default_factory=dict)
     details: dict[str, float] = field(default_factory=dict)
 
 
@@ -74,10 +78,17 @@ def about_origin(combinations: Doubled, origin: np.ndarray) -> Doubled:
     return moved
 
 
-def products(combinations: Doubled, record: np.ndarray, k: int, columns: np.ndarray) -> Doubled:
-    """The sums of products of some combinations of a record's uncentred `columns`."""
+def products(
+    combinations: Doubled,
+    record: np.ndarray,
+    k: int,
+    columns: np.ndarray,
+    others: Doubled | None = None,
+) -> Doubled:
+    """The sums of products of some combinations of a record's uncentred `columns`, and `others`."""
     moved = about_origin(combinations, record[columns])
-    return moved @ square(record, k, columns) @ moved.T
+    right = moved if others is None else about_origin(others, record[columns])
+    return moved @ square(record, k, columns) @ right.T
 
 
 def residual_combination(slopes: Doubled) -> Doubled:
@@ -91,7 +102,15 @@ def least_squares(design: Design, sums: Sums, ridge: float = 0.0) -> Estimate:
     factor, k = factor_of(design, sums, ridge), sums.shape.columns
     rank = int(np.count_nonzero(factor.kept))
     estimate = Estimate(
-        design, sums.tally[0], factor, factor.slopes, *factor.squares(), rank, rank, factor.basis
+        design,
+        sums.tally[0],
+        factor,
+        factor.kept,
+        factor.slopes,
+        *factor.squares(),
+        rank,
+        rank,
+        factor.basis,
     )
     if ridge:
         estimate.method, estimate.details["ridge"] = "Ridge regression", ridge
@@ -106,11 +125,10 @@ def least_squares(design: Design, sums: Sums, ridge: float = 0.0) -> Estimate:
     return estimate
 
 
-def score_slopes(estimate: Estimate, sums: Sums) -> None:
+def score_slopes(estimate: Estimate, sums: Sums, total: Doubled) -> None:
     """Set the sums of squares for slopes that are not the least-squares ones."""
     residual = residual_combination(estimate.slopes)
     rss = products(residual, sums.first[0], sums.shape.columns, estimate.design.order)[0, 0]
-    total = estimate.factor.row(factoring.TOTAL)[-1]
     estimate.rss, estimate.explained = (
         max(float(rss.rounded()), 0.0),
         float((total - rss).rounded()),
@@ -121,12 +139,14 @@ def score_slopes(estimate: Estimate, sums: Sums) -> None:
 
 def mark_penalised(estimate: Estimate, sums: Sums) -> None:
     """A penalty biases the coefficients, so their errors, tests and likelihood are withheld."""
-    score_slopes(estimate, sums)
+    score_slopes(estimate, sums, estimate.factor.row(factoring.TOTAL)[-1])
     estimate.cov_type, estimate.has_likelihood = None, False
 
 
 def matrix_root(matrix: np.ndarray) -> np.ndarray:
     """R with R'R = matrix, which may be singular. Scaling first keeps its small rows' digits."""
+    if not np.isfinite(matrix).all():
+        return matrix * np.nan
     scales = np.sqrt(np.maximum(matrix.diagonal(), 0.0))
     divisors = np.where(scales > 0.0, scales, np.inf)
     sizes, directions = np.linalg.eigh(matrix / divisors / divisors[:, None])

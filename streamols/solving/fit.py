@@ -13,12 +13,14 @@ from ..errors import listing
 from ..inputs.batches import number_column, parallel_table
 from ..inputs.schema import WEIGHT, label_of
 from ..inputs.tables import new_frame
-from ..kernels import tally
+from ..kernels import factoring, tally
 from ..kernels.doubled import Doubled
 from . import figures
+from .contrasts import read_hypotheses
 from .estimate import Estimate, condition_number, matrix_root
-from .hypotheses import wald_statistic
+from .hypotheses import Test, wald_statistic
 from .projection import NewRows
+from .sequential import Sequential
 from .summary import Summary, summarise
 
 _FIGURES = (
@@ -26,14 +28,6 @@ _FIGURES = (
     *("rss", "sigma", "r2", "adj_r2", "fvalue", "f_pvalue", "aic", "bic"),
 )
 KEY = "(key)"
-
-
-def _json_ready(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {str(key): _json_ready(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_json_ready(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 class Fit:
@@ -52,7 +46,7 @@ class Fit:
 
     def __init__(self, estimate: Estimate) -> None:
         self._estimate, self._design = estimate, estimate.design
-        self._kept = estimate.factor.kept
+        self._kept = estimate.kept
         self.terms = self._design.terms
         self.nobs = figures.whole(estimate.tally[tally.COUNT])
         self.rss = estimate.rss if self.nobs else math.nan
@@ -85,6 +79,11 @@ class Fit:
     def details(self) -> dict[str, float]:
         """Figures particular to the method, such as its penalty."""
         return dict(self._estimate.details)
+
+    @property
+    def first_stage_f(self) -> dict[Hashable, float]:
+        """For each endogenous feature of an `iv` fit, the F statistic of its instruments."""
+        return dict(self._estimate.first_stage_f)
 
     @property
     def n_missing(self) -> int:
@@ -181,11 +180,15 @@ class Fit:
                 figures.t_values(np.float64(estimate.explained), self.df_model * self.sigma**2)
             )
         slopes = np.flatnonzero(self._kept[1:]) + 1
-        return wald_statistic(self._root[:, slopes].rounded(), estimate.slopes[slopes].rounded())
+        return wald_statistic(self._root[:, slopes], estimate.slopes[slopes])
 
     @property
     def f_pvalue(self) -> float:
         return figures.f_p_value(self.fvalue, self.df_model, self.df_inference)
+
+    @property
+    def _sequential_f_pvalue(self) -> float:
+        return float(self._looks().p_value(self.fvalue, self.df_model))
 
     @property
     def _deviance(self) -> float:
@@ -220,7 +223,7 @@ class Fit:
         return root * self.sigma if estimate.scaled_meat else root
 
     def _shown_columns(self, root: Doubled) -> np.ndarray:
-        columns = root.rounded() if root.shape[0] else np.zeros((1, root.shape[1]))
+        columns = root.rounded() if root.shape[0] else np.full((1, root.shape[1]), np.nan)
         return np.where(self._kept, columns, np.nan)[:, self._design.shown]
 
     @property
@@ -257,10 +260,60 @@ class Fit:
         t = figures.t_values(self.beta, self._errors)
         return self._by_term(figures.two_sided_p(t, self.df_inference))
 
-    def conf_int(self, level: float = 0.95) -> dict[str, tuple[float, float]]:
-        margin = figures.t_critical(level, self.df_inference) * self._errors
+    @property
+    def sequential_pvalues(self) -> dict[str, float]:
+        """P-values that stay valid however often a growing stream is looked at."""
+        squares = figures.t_values(self.beta, self._errors) ** 2
+        return self._by_term(self._looks().p_value(squares, 1))
+
+    def _looks(self) -> Sequential:
+        if self._decays:
+            raise ValueError("sequential inference needs every row, so it cannot have a half-life")
+        return Sequential(self._estimate.clusters or self.nobs, self.df_inference)
+
+    def _critical(self, level: float, sequential: bool) -> float:
+        return (
+            self._looks().critical(level)
+            if sequential
+            else figures.t_critical(level, self.df_inference)
+        )
+
+    def conf_int(
+        self, level: float = 0.95, sequential: bool = False
+    ) -> dict[str, tuple[float, float]]:
+        """With `sequential`, the intervals hold at every look at a growing stream at once."""
+        with np.errstate(invalid="ignore"):
+            margin = self._critical(level, sequential) * self._errors
         bounds = zip((self.beta - margin).tolist(), (self.beta + margin).tolist(), strict=True)
         return dict(zip(self.terms, bounds, strict=True))
+
+    def test(self, hypothesis: Any, value: Any = 0.0) -> Test:
+        """Test linear hypotheses, jointly, under this fit's covariance.
+
+        `hypothesis` is text such as `"a - 2*b = 1, c = 0"`, the name of a category, a mapping of
+        term to multiple, a list of those, or a matrix with a column for each term. `value` is the
+        right-hand side of those that have none.
+        """
+        if self.cov_type is None:
+            raise ValueError("a penalised fit has no standard errors, so it cannot be tested")
+        contrasts, values = read_hypotheses(self._design, self._kept, hypothesis, value)
+        estimates = (Doubled.of(contrasts) @ self._estimate.slopes[:, None])[:, 0]
+        return Test.of(self, self._root @ contrasts.T, estimates, values)
+
+    @property
+    def vif(self) -> dict[str, float]:
+        """Variance inflation factors: 1 / (1 - R^2) of each term on the others."""
+        factor = self._estimate.factor
+        spread = np.sqrt(factor.row(factoring.TOTAL).rounded()[1:-1])
+        inflation = np.sum((factor.basis().rounded()[:, 1:] * spread) ** 2, axis=0)
+        is_defined = factor.kept[1:] & (self.cov_type is not None)
+        return dict(
+            zip(
+                self._design.names[1:],
+                np.where(is_defined, inflation, np.nan).tolist(),
+                strict=True,
+            )
+        )
 
     def _predictions(self, rows: NewRows) -> np.ndarray:
         return rows.combine(self._estimate.slopes[None]) + (0.0 if self.nobs else np.nan)
@@ -295,11 +348,11 @@ class Fit:
         margin = figures.t_critical(level, self.df_inference) * np.sqrt(variance)
         return rows.result(centre - margin), rows.result(centre + margin)
 
-    def summary(self, level: float = 0.95) -> Summary:
+    def summary(self, level: float = 0.95, sequential: bool = False) -> Summary:
         """The usual table: print it, or leave it as a notebook cell's value."""
-        return summarise(self, self._design.schema.options, level)
+        return summarise(self, self._design.schema.options, level, sequential)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self, level: float = 0.95, sequential: bool = False) -> dict[str, Any]:
         """Every figure under its attribute's name, ready for JSON: NaN becomes None."""
         names = (
             *("method", "terms", "coef", "stderr", "tvalues", "pvalues", "aliased", "reference"),
@@ -307,7 +360,10 @@ class Fit:
         )
         found = {"target": str(self.target)} | {name: getattr(self, name) for name in names}
         arrays = {name: getattr(self, name).tolist() for name in ("beta", "cov", "xtx_inv")}
-        return _json_ready(found | {"conf_int": self.conf_int()} | arrays)
+        found["conf_int"], found["sequential"] = self.conf_int(level, sequential), sequential
+        if sequential:
+            found["pvalues"], found["f_pvalue"] = self.sequential_pvalues, self._sequential_f_pvalue
+        return figures.json_ready(found | arrays)
 
     def to_frame(self, library: str = "polars", level: float = 0.95) -> Any:
         """A row for each term, as a "polars", "pandas" or "pyarrow" table."""

@@ -41,7 +41,8 @@ class GroupFits(Mapping[Hashable, Fit]):
         features = features if features is None or isinstance(features, str) else list(features)
         self._state, self._slots, self._key_names = state, slots, key_names
         self._design = choose_design(state.schema, features, target)
-        self._ridge, self._cov = check_penalty(ridge, "ridge"), state.covariance_kind(cov)
+        self._ridge, self._cov = check_penalty(ridge, "ridge"), cov
+        self._is_robust = state.covariance_kind(cov) != "classical" and not ridge
         self._features, self._target, self._reference = features, target, reference
         counts = weighted_counts(state.sums) if self._design.labels or reference else None
         self._dropped = dropped_levels(
@@ -97,9 +98,10 @@ class GroupFits(Mapping[Hashable, Fit]):
     def _errors(self) -> tuple[np.ndarray, np.ndarray]:
         errors, freedom = self._solve(errors=True).errors(self._state.sums.tally)
         errors = errors[:, self._shown]
-        if self._cov != "classical" and not self._ridge:  # each is a product of p^4 sums
-            for slot, fit in enumerate(self.values()):
-                errors[slot] = [fit.stderr.get(term, np.nan) for term in self.terms]
+        if self._is_robust:  # each is a product of p^4 sums
+            for key, slot in self._slots.items():
+                found = {} if self._is_tiny[slot] else self[key].stderr
+                errors[slot] = [found.get(term, np.nan) for term in self.terms]
         return errors, freedom
 
     @property

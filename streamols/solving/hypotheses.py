@@ -1,19 +1,88 @@
 """Tests of linear hypotheses."""
 
+from __future__ import annotations
+
 import math
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..kernels.doubled import Doubled
+from . import figures
+from .summary import number, p_value
 
-def wald_statistic(root: np.ndarray, gaps: np.ndarray) -> float:
+if TYPE_CHECKING:
+    from .fit import Fit
+
+
+def wald_statistic(root: Doubled, gaps: Doubled) -> float:
     """F for estimates that miss their hypothesis by `gaps`, and whose covariance is root' root.
 
     It is NaN where that covariance is singular, as it is with fewer clusters than hypotheses.
     """
-    scales = np.hypot.reduce(root, axis=0, initial=0.0)
-    if len(root) < len(gaps) or not (scales > 0).all():
+    gaps = gaps[None]
+    for _ in range(2):  # the second pass whitens what rounding left of the first
+        matrix = root.rounded()
+        scales = np.hypot.reduce(matrix, axis=0, initial=0.0)
+        if len(matrix) < len(scales) or not (scales > 0).all():
+            return math.nan
+        _, sizes, directions = np.linalg.svd(matrix / scales, full_matrices=False)
+        whitening = directions.T / scales[:, None] / np.maximum(sizes, 1e-15)
+        root, gaps = root @ whitening, gaps @ whitening
+    if sizes[-1] < 1e-6 or scales.min() < 1e-6:
         return math.nan
-    _, sizes, directions = np.linalg.svd(root / scales, full_matrices=False)
-    if sizes[-1] <= 1e-14:
-        return math.nan
-    return float(np.mean((directions @ (gaps / scales) / sizes) ** 2))
+    return float(np.mean(gaps.rounded() ** 2))
+
+
+@dataclass(frozen=True)
+class Test:
+    """An F test. One of a single contrast also has its `estimate`, `stderr` and `tvalue`."""
+
+    __test__ = False  # not one for pytest
+
+    fvalue: float
+    df_num: float
+    df_resid: float
+    estimate: float = math.nan
+    stderr: float = math.nan
+    tvalue: float = math.nan
+    _fit: Fit | None = field(default=None, repr=False, compare=False)
+
+    @classmethod
+    def of(cls, fit: Fit, root: Doubled, estimates: Doubled, values: np.ndarray) -> Test:
+        gaps = estimates - values
+        if len(values) > 1:
+            return cls(wald_statistic(root, gaps), len(values), fit.df_inference, _fit=fit)
+        error = np.hypot.reduce(root.rounded()[:, 0], initial=0.0)
+        t = float(figures.t_values(gaps.rounded()[0], error))
+        return cls(t * t, 1, fit.df_inference, float(estimates.rounded()[0]), float(error), t, fit)
+
+    @property
+    def pvalue(self) -> float:
+        return figures.f_p_value(self.fvalue, self.df_num, self.df_resid)
+
+    @property
+    def sequential_pvalue(self) -> float:
+        """A p-value that stays valid however often a growing stream is looked at."""
+        return float(self._source()._looks().p_value(self.fvalue, int(self.df_num)))
+
+    def conf_int(self, level: float = 0.95, sequential: bool = False) -> tuple[float, float]:
+        """The interval of a single contrast."""
+        margin = float(self._source()._critical(level, sequential)) * self.stderr
+        return self.estimate - margin, self.estimate + margin
+
+    def _source(self) -> Fit:
+        if self._fit is None:
+            raise ValueError("only a result of Fit.test has intervals and sequential p-values")
+        return self._fit
+
+    def to_dict(self) -> dict[str, Any]:
+        names = ("fvalue", "df_num", "df_resid", "pvalue", "estimate", "stderr", "tvalue")
+        return figures.json_ready({name: getattr(self, name) for name in names})
+
+    def __str__(self) -> str:
+        text = f"F({self.df_num:g}, {self.df_resid:,.10g}) = {self.fvalue:,.4f}, p: {p_value(self.pvalue)}"
+        if math.isnan(self.estimate):
+            return text
+        return f"estimate {number(self.estimate)}, std err {number(self.stderr)}, {text}"

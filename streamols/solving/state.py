@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +12,14 @@ from ..errors import DataError, StateError
 from ..inputs.batches import named
 from ..inputs.schema import Schema
 from ..inputs.values import to_label
+from ..kernels.adding import Overflow
 from ..kernels.factoring import SMALLEST_SUM
 from ..kernels.rows import OutOfRange, Rows
-from ..kernels.sums import Overflow, Sums
-from .design import Reference, choose_design
+from ..kernels.sums import Sums
+from .design import Design, Reference, choose_design
 from .estimate import check_penalty, least_squares
 from .fit import Fit
+from .robust import make_robust
 
 _SMALLEST_SQUARES = SMALLEST_SUM * 1e10
 _TOO_TINY = "its values are too tiny to square; rescale it"
@@ -38,7 +41,9 @@ class State:
 
     @classmethod
     def empty(cls, schema: Schema, slots: int = 1) -> State:
-        return cls(schema, Sums.empty(schema.shape, schema.options.half_life, slots))
+        return cls(
+            schema, Sums.empty(schema.shape, schema.options.half_life, schema.options.robust, slots)
+        )
 
     def sums_under(self, schema: Schema, *, copy: bool) -> Sums:
         """The sums laid out for a schema that contains this one."""
@@ -85,10 +90,11 @@ class State:
         """By slot and column, whether its values are nonzero yet vanish when squared."""
         sums, squares = self.sums, self.sums.diagonal
         # Under decay a column may simply have faded away, and is then aliased.
-        tiny = squares < (-np.inf if sums.half_life else _SMALLEST_SQUARES)
+        smallest = _SMALLEST_SQUARES ** (0.5 if sums.robust else 1.0)  # fourth powers, if robust
+        tiny = squares < (-np.inf if sums.half_life else smallest)
         if tiny.any():
-            origin = sums.first[:, : sums.shape.columns]
-            tiny &= (sums.filled > 0.0) & (squares[:, :1] * origin * origin < _SMALLEST_SQUARES)
+            origin = sums.origin
+            tiny &= (sums.filled > 0.0) & (squares[:, :1] * origin * origin < smallest)
         return tiny
 
     def check_scale(self) -> None:
@@ -104,6 +110,24 @@ class State:
             raise ValueError(f"{cov} errors need a state that was built with robust=True")
         return cov or ("HC1" if robust else "classical")
 
+    def design(
+        self,
+        features: Iterable[Hashable] | None = None,
+        target: Hashable = None,
+        reference: Reference = None,
+        *,
+        penalised: bool = False,
+        one_of_many: bool = False,
+    ) -> Design:
+        """A group, as `one_of_many`, falls back to its first level if it lacks the reference."""
+        self.check_scale()
+        design = choose_design(self.schema, features, target)
+        design = design.for_rows(self.sums, penalised=penalised, reference=reference)
+        for feature, level in () if one_of_many else (reference or {}).items():
+            if (feature, to_label(level, feature)) not in design.seen:
+                raise ValueError(f"the level {level!r} of {feature!r} has no rows in this fit")
+        return design
+
     def solve(
         self,
         features: Iterable[Hashable] | None = None,
@@ -114,13 +138,29 @@ class State:
         *,
         one_of_many: bool = False,
     ) -> Fit:
-        """A group, as `one_of_many`, falls back to its first level if it lacks the reference."""
-        ridge = check_penalty(ridge, "ridge")
-        cov = self.covariance_kind(cov)
-        self.check_scale()
-        design = choose_design(self.schema, features, target)
-        design = design.for_rows(self.sums, penalised=ridge > 0, reference=reference)
-        for feature, level in () if one_of_many else (reference or {}).items():
-            if (feature, to_label(level, feature)) not in design.seen:
-                raise ValueError(f"the level {level!r} of {feature!r} has no rows in this fit")
-        return Fit(least_squares(design, self.sums, ridge))
+        ridge, kind = check_penalty(ridge, "ridge"), self.covariance_kind(cov)
+        if ridge and cov in ("HC0", "HC1"):
+            raise ValueError("a ridge fit has no standard errors, robust or not")
+        design = self.design(
+            features, target, reference, penalised=ridge > 0, one_of_many=one_of_many
+        )
+        estimate = least_squares(design, self.sums, ridge)
+        if kind != "classical" and not ridge:
+            make_robust(estimate, self.sums, kind)
+        return Fit(estimate)
+
+    def refuse_decay(self, what: str) -> None:
+        if self.sums.half_life:
+            raise ValueError(f"{what} is not supported for a state with a half-life")
+
+
+def state_of(model: Any, *, grouped: bool = False) -> State:
+    """The state of a model of the kind that a function takes."""
+    if (
+        not hasattr(model, "solve")
+        or not callable(getattr(model, "state", None))
+        or hasattr(model, "total") != grouped
+    ):
+        wanted = "a Grouped" if grouped else "an Accumulator or Window (or a Grouped's total())"
+        raise TypeError(f"this needs {wanted}, not {type(model).__name__}")
+    return model.copy().state() if grouped else model.state()

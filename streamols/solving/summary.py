@@ -117,9 +117,9 @@ def _notes(fit: Fit, options: Options) -> list[str]:
     return notes
 
 
-def summarise(fit: Fit, options: Options, level: float) -> Summary:
+def summarise(fit: Fit, options: Options, level: float, sequential: bool) -> Summary:
     uncentred = "" if options.intercept else " (uncentred)"
-    kind = " (within)" if "groups absorbed" in fit.details else uncentred
+    kind = " (within)" if "groups" in fit.details else uncentred
     facts = [("Observations", _count(fit.nobs)), ("Rows missing", _count(fit.n_missing))]
     if options.half_life:
         facts += [
@@ -136,14 +136,24 @@ def summarise(fit: Fit, options: Options, level: float) -> Summary:
         (f"Adj. R-squared{kind}", number(fit.adj_r2)),
     ]
     if fit.cov_type:
-        facts += [("F-statistic", _brief(fit.fvalue)), ("Prob (F)", p_value(fit.f_pvalue))]
+        facts += [
+            ("F-statistic", _brief(fit.fvalue)),
+            ("Prob (F)", p_value(fit._sequential_f_pvalue if sequential else fit.f_pvalue)),
+        ]
     if not math.isnan(fit.aic):
         facts += [("AIC", _brief(fit.aic)), ("BIC", _brief(fit.bic))]
-    facts += [(printable(name), f"{value:,.6g}") for name, value in fit.details.items()]
+    facts += [
+        (printable(name[0].upper() + name[1:]).replace("_", " "), f"{value:,.6g}")
+        for name, value in fit.details.items()
+    ]
     table = [["", "coef"], *([term, number(value)] for term, value in fit.coef.items())]
     if fit.cov_type:
         table[0] += ["std err", "t", "P>|t|", f"[{(1 - level) / 2:g}", f"{(1 + level) / 2:g}]"]
-        columns = fit.stderr, fit.tvalues, fit.pvalues, fit.conf_int(level)
+        pvalues = fit.sequential_pvalues if sequential else fit.pvalues
+        columns = fit.stderr, fit.tvalues, pvalues, fit.conf_int(level, sequential)
         for row, *cells in zip(table[1:], *(column.values() for column in columns), strict=True):
             row += [number(cells[0]), _brief(cells[1]), p_value(cells[2]), *map(number, cells[3])]
-    return Summary.of(f"{fit.method}: {fit.target}", facts, table, _notes(fit, options))
+    notes = _notes(fit, options)
+    if sequential and fit.cov_type:
+        notes.insert(1, "P-values and intervals are sequential: they allow any number of looks.")
+    return Summary.of(f"{fit.method}: {fit.target}", facts, table, notes)

@@ -1,0 +1,184 @@
+"""Analysis of variance, and whether two sets of rows follow one model."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..inputs.options import name_list
+from ..inputs.schema import label_of
+from ..inputs.tables import new_frame
+from ..kernels import factoring
+from ..kernels.doubled import Doubled
+from . import figures
+from .fit import Fit
+from .hypotheses import Test, wald_statistic
+from .state import State, state_of
+from .summary import Summary, number, p_value
+
+
+@dataclass(frozen=True)
+class Anova:
+    """A `Test` and a sum of squares for each feature; `anova[name]` gives the test."""
+
+    fit: Fit
+    marginal: bool
+    tests: dict[Hashable, Test]
+    sum_sq: dict[Hashable, float]
+
+    def __getitem__(self, feature: Hashable) -> Test:
+        return self.tests[feature]
+
+    def _columns(self) -> dict[str, list[Any]]:
+        tests = self.tests.values()
+        return {
+            "term": [*map(str, self.tests), "Residual"],
+            "df": [float(df) for df in [*(test.df_num for test in tests), self.fit.df_resid]],
+            "sum_sq": [*self.sum_sq.values(), self.fit.rss],
+            "fvalue": [*(test.fvalue for test in tests), math.nan],
+            "pvalue": [*(test.pvalue for test in tests), math.nan],
+        }
+
+    def to_frame(self, library: str = "polars") -> Any:
+        return new_frame(self._columns(), library)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Each column of the table, by term, ready for JSON."""
+        terms, *_ = (columns := self._columns()).values()
+        by_term = {
+            name: dict(zip(terms, values, strict=True))
+            for name, values in columns.items()
+            if name != "term"
+        }
+        return figures.json_ready(
+            by_term | {"marginal": self.marginal, "cov_type": self.fit.cov_type}
+        )
+
+    def summary(self) -> Summary:
+        table = [["", "df", "sum sq", "F", "P>F"]]
+        for term, df, squares, f, p in zip(*self._columns().values(), strict=True):
+            cells = [f"{df:,.10g}", number(squares), f"{f:,.2f}", p_value(p)]
+            table.append([term, *("" if cell.lower() == "nan" else cell for cell in cells)])
+        order = "all the others" if self.marginal else "those above it"
+        notes = [f"Each feature is tested after {order}.", f"Standard errors: {self.fit.cov_type}."]
+        return Summary.of(f"Analysis of variance: {self.fit.target}", [], table, notes)
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+def anova(
+    acc: Any,
+    features: Iterable[Hashable] | None = None,
+    *,
+    target: Hashable = None,
+    cov: str | None = None,
+    marginal: bool | None = None,
+) -> Anova:
+    """An F test for each feature of a model, or of a `Fit`; a category is one test.
+
+    By default each is tested after those before it, as R's `anova` does. With `marginal` each is
+    tested after all the others; that is the only kind for errors that are not classical, and then
+    there are no sums of squares.
+
+    >>> import streamols as so
+    >>> acc = so.Accumulator(["x"])
+    >>> acc.update_many([1, 2, 3, 4, 5], [2, 4, 5, 4, 5])
+    >>> round(so.anova(acc)["x"].fvalue, 12)
+    4.5
+    """
+    fit = acc if isinstance(acc, Fit) else state_of(acc).solve(features, target, cov=cov)
+    estimate, design = fit._estimate, fit._design
+    is_classical = fit.cov_type == "classical" and estimate.has_likelihood
+    if fit.cov_type is None:
+        raise ValueError("a penalised fit has no standard errors, so it cannot be tested")
+    if marginal is False and not is_classical:
+        raise ValueError("tests in sequence need a classical least-squares fit; pass marginal=True")
+    marginal, factor = marginal or not is_classical, estimate.factor
+    gains = (
+        factor.lower().rounded()[-1, :-1] * np.sqrt(factor.row(factoring.PIVOT).rounded()[:-1])
+    ) ** 2
+    tests, sums = {}, {}
+    for feature in dict.fromkeys(design.owners[1:]):
+        span, name = design.span(feature), label_of(feature)
+        terms = [
+            {term: 1.0}
+            for term, kept in zip(design.names[span], factor.kept[span], strict=True)
+            if kept
+        ]
+        if marginal and terms:
+            tests[name] = fit.test(terms)
+            sums[name] = (
+                tests[name].fvalue * len(terms) * fit.sigma**2 if is_classical else math.nan
+            )
+        else:
+            sums[name] = float(gains[span].sum())
+            tests[name] = Test(
+                float(figures.ratio(sums[name], len(terms) * fit.sigma**2)),
+                len(terms),
+                fit.df_resid,
+            )
+    return Anova(fit, marginal, tests, sums)
+
+
+def chow_test(
+    a: Any,
+    b: Any,
+    features: Iterable[Hashable] | None = None,
+    *,
+    target: Hashable = None,
+    cov: str | None = None,
+) -> Test:
+    """Test whether two periods or shards have the same coefficients.
+
+    With robust states it is the Wald test of the fully interacted model, which allows the two to
+    differ in their noise.
+
+    >>> import streamols as so
+    >>> before, after = so.Accumulator(), so.Accumulator()
+    >>> before.update_many([1, 2, 3, 4], [1, 2, 3, 5])
+    >>> after.update_many([1, 2, 3, 4], [9, 6, 3, 1])
+    >>> so.chow_test(before, after).pvalue < 0.001
+    True
+    """
+    first, second = state_of(a), state_of(b)
+    first.refuse_decay("the Chow test")
+    both, names = first.merged(second), None if features is None else list(name_list(features))
+    kind, whole = both.covariance_kind(cov), both.solve(names, target, cov="classical")
+    part_kind = "classical" if kind == "classical" else "HC0"
+    parts = [
+        State(both.schema, state.sums_under(both.schema, copy=False)).solve(
+            names, target, cov=part_kind
+        )
+        for state in (first, second)
+    ]
+    count, freedom = (
+        parts[0].rank + parts[1].rank - whole.rank,
+        parts[0].df_resid + parts[1].df_resid,
+    )
+    if kind == "classical":
+        joint, one, other = (
+            fit._estimate.factor.row(factoring.PIVOT)[-1] for fit in (whole, *parts)
+        )
+        gain, noise = (
+            max(float((joint - one - other).rounded()), 0.0),
+            float((one + other).rounded()),
+        )
+        return Test(
+            float(figures.t_values(figures.ratio(gain * freedom, count * (freedom > 0)), noise)),
+            count,
+            freedom,
+        )
+    if any(part.terms != whole.terms or part.aliased != whole.aliased for part in parts):
+        raise ValueError("a robust Chow test needs both parts to determine the same terms")
+    kept = whole._kept
+    root = Doubled(np.concatenate([part._root[:, kept].parts for part in parts], axis=1))
+    f = wald_statistic(root, (parts[0]._estimate.slopes - parts[1]._estimate.slopes)[kept])
+    return Test(f * freedom / whole.nobs if kind == "HC1" and freedom else f, count, freedom)

@@ -1,0 +1,122 @@
+"""Two-stage least squares."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+
+from ..errors import listing
+from ..inputs.options import name_list
+from ..inputs.schema import label_of
+from ..kernels import factoring
+from ..kernels.doubled import Doubled
+from ..kernels.one_solve import Factor
+from ..kernels.triangles import record_of
+from .design import Design, Reference
+from .estimate import Estimate, factor_of, products, score_slopes
+from .fit import Fit
+from .robust import make_robust, over_all_columns
+from .state import State, state_of
+
+
+def iv(
+    acc: Any,
+    *,
+    endogenous: Iterable[Hashable],
+    instruments: Iterable[Hashable],
+    features: Iterable[Hashable] | None = None,
+    target: Hashable = None,
+    reference: Reference = None,
+    cov: str | None = None,
+) -> Fit:
+    """Two-stage least squares. `instruments` are features of the state that the model leaves out.
+
+    `features` are the model's, by default all but the instruments. `fit.first_stage_f` has the F
+    statistic of the instruments for each endogenous feature, under the fit's own covariance.
+
+    >>> import streamols as so
+    >>> acc = so.Accumulator()
+    >>> acc.update_many({"z": [0, 0, 1, 1], "x": [1, 2, 3, 6]}, [1, 5, 7, 11])
+    >>> round(so.iv(acc, endogenous=["x"], instruments=["z"]).coef["x"], 12)
+    2.0
+    """
+    state = state_of(acc)
+    state.refuse_decay("two-stage least squares")
+    kind, inner, outer = state.covariance_kind(cov), name_list(endogenous), name_list(instruments)
+    if features is None:
+        features = [name for name in state.design(None, target).features if name not in outer]
+    chosen = list(name_list(features))
+    chosen += [name for name in inner if name not in chosen]
+    if both := [name for name in outer if name in chosen]:
+        raise ValueError(f"{listing(both)} cannot be both an instrument and a feature of the model")
+    if not inner or any(name in state.schema.level_columns for name in inner):
+        raise ValueError(
+            "endogenous must name one or more numeric features; code a category as 0 and 1"
+        )
+
+    def design_of(names: list[Hashable], outcome: Hashable) -> Design:
+        levels = {
+            name: level
+            for name, level in (reference or {}).items()
+            if name in names or name not in outer
+        }
+        return state.design(names, outcome, levels)
+
+    exogenous = [name for name in chosen if name not in inner]
+    design, first = design_of(chosen, target), design_of([*exogenous, *outer], target)
+    first_factor = factor_of(first, state.sums)
+    excluded = [
+        name
+        for name, owner, kept in zip(first.names, first.owners, first_factor.kept, strict=True)
+        if kept and owner is not None and label_of(owner) in outer
+    ]
+    if len(excluded) < len(inner) and first_factor.kept.any():
+        raise ValueError(
+            f"the model is not identified: {len(inner)} endogenous features need as many "
+            f"instruments that vary apart from the other features, and there are {len(excluded)}"
+        )
+    estimate, regressors = _second_stage(state, design, first, first_factor)
+    if kind != "classical":
+        make_robust(estimate, state.sums, kind, regressors)
+    for name in inner if excluded else ():
+        stage = state.solve([*exogenous, *outer], name, 0.0, reference, cov)
+        estimate.first_stage_f[name] = stage.test([{term: 1.0} for term in excluded]).fvalue
+        estimate.details[f"first-stage F, {name}"] = estimate.first_stage_f[name]
+    return Fit(estimate)
+
+
+def _second_stage(
+    state: State, design: Design, first: Design, first_factor: Factor
+) -> tuple[Estimate, Doubled]:
+    """Regress on the terms as projected on the instruments; also give those, made orthonormal."""
+    sums, k, size = state.sums, state.schema.shape.columns, len(design.order)
+    instruments = over_all_columns(first_factor.basis(), first.order[:-1], k)
+    origin = sums.origin[0, design.order] * design.intercept
+    shifted = Doubled.of(np.eye(size))
+    shifted.parts[0, 1:, 0], shifted.parts[0, 0, 0] = -origin[1:], design.intercept
+    columns = over_all_columns(shifted, design.order, k)
+    projected = products(columns, sums.first[0], k, np.arange(k), instruments)
+    gram = projected @ projected.T
+    if not design.intercept:
+        gram[0, 0] = 1.0
+    worn = sums.diagonal[0, design.order]
+    factor = Factor(
+        record_of(origin, gram), size, np.arange(size), intercept=design.intercept, worn=worn
+    )
+    rank = int(np.count_nonzero(factor.kept))
+    estimate = Estimate(
+        design,
+        sums.tally[0],
+        factor,
+        factor.kept,
+        factor.slopes,
+        0.0,
+        0.0,
+        rank,
+        rank,
+        factor.basis,
+    )
+    estimate.method, estimate.has_likelihood = "Two-stage least squares", False
+    score_slopes(estimate, sums, factor_of(design, sums).row(factoring.TOTAL)[-1])
+    basis = over_all_columns(factor.basis(), design.order[:-1], k)
+    return estimate, products(basis, sums.first[0], k, np.arange(k), instruments) @ instruments

@@ -1,0 +1,118 @@
+"""The saved format."""
+
+import datetime as dt
+import json
+import os
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+from pytest import approx
+
+import streamols as so
+from streamols.models import storage
+from streamols.models.model import open_state
+from tests.oracles import BX, BY, learned
+
+FIXTURES = Path(__file__).parent / "states"
+
+
+def one_of_each_kind():
+    """What the fixtures were saved from. Each holds the five rows of BX and BY, and one missing."""
+    X, y = {"x": [*BX, None], "arm": ["a"] * 6}, [*BY, 1]
+    worn = learned(X, y) + learned(X, y) - learned(X, y)
+    groups = so.Grouped()
+    groups.update_many([("a", 1, dt.date(2024, 1, 1), 0.5)] * 5 + [None], X, y)
+    return {
+        "accumulator": learned(X, y),
+        "subtracted": worn,
+        "decayed": learned(X, y, t=[7] * 6, half_life=2.5),
+        "robust": learned(X, y, robust=True),
+        "window": learned(X, y, t=range(6), model=so.Window, duration=10),
+        "grouped": groups,
+    }
+
+
+@pytest.mark.parametrize("kind", one_of_each_kind())
+def test_states_of_format_version_1_open(kind):
+    model = so.load(FIXTURES / f"v1-{kind}.ols")
+    fit = (model.total() if kind == "grouped" else model).solve()
+    assert (*fit.beta, fit.nobs, fit.n_missing) == approx((2.2, 0.6, 5, 1))
+    assert fit.stderr["x"] == approx(0.239444 if kind == "robust" else 0.282843, abs=1e-6)
+    assert fit.reference == {"arm": "a"}
+
+
+def test_a_state_is_small_and_keeps_its_notes():
+    acc = learned(np.random.default_rng(0).random((99, 10)), np.ones(99))
+    assert len(acc.to_bytes()) < 2000
+    assert open_state(acc.to_bytes({"read": [1, 2]}))[1] == {"read": [1, 2]}
+
+
+def test_every_truncation_and_every_damaged_byte_is_refused():
+    data = learned(BX, BY).to_bytes()
+    for at in range(len(data)):
+        with pytest.raises(so.StateError, match=r"truncated|empty"):
+            so.from_bytes(data[:at])
+        with pytest.raises(so.StateError):
+            so.from_bytes(data[:at] + bytes([data[at] ^ 16]) + data[at + 1 :])
+
+
+def test_foreign_and_newer_files(tmp_path):
+    (path := tmp_path / "data.csv").write_text("x,y\n1,2\n")
+    with pytest.raises(so.StateError, match=r"data\.csv: not a streamols state"):
+        so.load(path)
+    data = learned(BX, BY).to_bytes()
+    with pytest.raises(so.StateError, match="version 2, newer"):
+        so.from_bytes(data[:8] + b"\x02" + data[9:])
+
+
+def test_a_failed_save_leaves_the_old_file_and_no_litter(tmp_path, monkeypatch):
+    learned(BX, BY).save(path := tmp_path / "state.ols")
+    path.chmod(0o600)
+
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", full_disk)
+        with pytest.raises(OSError, match=r"No space.*state\.ols"):
+            so.Accumulator().save(path)
+    assert (so.load(path).nobs, list(tmp_path.iterdir())) == (5, [path])
+    so.Accumulator().save(path)
+    assert (so.load(path).nobs, path.stat().st_mode & 0o777) == (0, 0o600)
+
+
+ODD_VALUES = [None, True, -1, 0, 2**70, 1.5, "", "text", [], [[]], {}, {"float": "nan"}, [0] * 99]
+
+
+def _damage(item, rng):
+    if isinstance(item, dict | list) and item and rng.random() < 0.85:
+        key = rng.choice(list(item) if isinstance(item, dict) else range(len(item)))
+        item[key] = _damage(item[key], rng)
+        return item
+    return rng.choice(ODD_VALUES)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("kind", one_of_each_kind())
+def test_a_damaged_state_with_a_right_checksum_is_refused_or_usable(kind):
+    rng, (text, numbers) = random.Random(kind), storage.unpack(one_of_each_kind()[kind].to_bytes())
+    refused = 0
+    for _ in range(int(os.environ.get("FUZZ_ROUNDS", 300))):
+        header, changed = json.loads(text), numbers.copy()
+        if rng.random() < 0.6:
+            header = _damage(header, rng)
+        else:
+            changed[rng.randrange(len(changed))] = rng.choice(
+                [np.nan, np.inf, -1.0, 0.0, 1e300, 7e9, 0.5]
+            )
+        try:
+            model = so.from_bytes(b"".join(storage.pack(header, [changed])))
+            fit = (model.total() if isinstance(model, so.Grouped) else model).solve()
+        except ValueError as error:
+            assert not isinstance(error, np.linalg.LinAlgError)
+            refused += 1
+        else:
+            assert len(fit.beta) == len(fit.terms)
+    assert refused > 100

@@ -1,0 +1,28 @@
+"""The scikit-learn estimator."""
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_diabetes, load_linnerud
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from streamols.sklearn import OLSRegressor
+from tests.oracles import assert_digits
+
+
+@parametrize_with_checks([OLSRegressor(), OLSRegressor(alpha=1.0, fit_intercept=False)])
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("load", [load_diabetes, load_linnerud])
+@pytest.mark.parametrize(("alpha", "peer"), [(0.0, LinearRegression()), (0.7, Ridge(0.7))])
+def test_partial_fits_equal_one_fit_of_the_peer(load, alpha, peer):
+    X, y = load(return_X_y=True, as_frame=True)
+    w, model = np.random.default_rng(0).random(len(y)), OLSRegressor(alpha)
+    for start in range(0, len(y), 7):
+        model.partial_fit(X[start : start + 7], y[start : start + 7], w[start : start + 7])
+    peer.fit(X, y, w)
+    assert_digits(model.coef_, peer.coef_, 9)
+    assert_digits(model.intercept_, peer.intercept_, 9)
+    assert_digits(model.predict(X), peer.predict(X), 9)
