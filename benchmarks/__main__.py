@@ -4,7 +4,19 @@ import os
 import sys
 from importlib import import_module
 
-SUITES = ("batch", "events", "paths", "groups", "startup")
+SUITES = (
+    "digits",
+    "batch",
+    "events",
+    "paths",
+    "groups",
+    "errors",
+    "beam",
+    "cli",
+    "startup",
+    "shapes",
+    "soak",
+)
 
 for setting in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they would slow the peers
     os.environ.pop(setting, None)

@@ -1,4 +1,4 @@
-"""Peers that need an environment of their own. `python -m benchmarks.peers NAME ARG...` times one."""
+"""Peers that need their own environment. `python -m benchmarks.peers NAME ARG...` times one."""
 
 import sys
 from collections.abc import Callable

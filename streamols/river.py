@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import math
 from collections.abc import Hashable
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Self
@@ -14,6 +13,7 @@ from .errors import StateError
 from .inputs.columns import library_of
 from .inputs.options import Span
 from .inputs.values import is_time
+from .kernels.loading import LARGEST_VALUE
 from .models.accumulator import Accumulator
 from .models.model import load
 from .models.single import SingleModel
@@ -80,7 +80,7 @@ class _LeastSquares(base.Estimator):
         The state is copied and becomes sparse, as river's rows are. If it was built with a list of
         features, other keys are still ignored.
         """
-        held = state if isinstance(state, SingleModel) else load(state)  # type: ignore[arg-type]
+        held = state if isinstance(state, SingleModel) else load(state)
         if not isinstance(held, SingleModel):
             raise StateError("a grouped state holds many models; pick one with groups[key]")
         window = None
@@ -104,7 +104,8 @@ class _LeastSquares(base.Estimator):
 
     def solve(self, features: Any = None, **choices: Any) -> Fit:
         """The full fit of the events so far. See `Accumulator.solve`."""
-        return self._state.solve(features, **{"ridge": self.ridge} | choices)
+        choices.setdefault("ridge", self.ridge)
+        return self._state.solve(features, **choices)
 
     def __add__(self, other: Any) -> Any:
         if not isinstance(other, _LeastSquares):
@@ -133,7 +134,8 @@ class _LeastSquares(base.Estimator):
         from river import proba  # it loads scipy.stats, which takes a second
 
         mean, scale, _ = self._tracker.distribution(x, target)
-        return proba.Gaussian._from_state(1, mean, math.inf if math.isnan(scale) else scale**2, 0)
+        scale = scale if scale < LARGEST_VALUE else LARGEST_VALUE  # river takes no NaN or infinity
+        return proba.Gaussian._from_state(1, mean, scale**2, 0)
 
     def _explain(self, x: dict[Any, Any], target: Hashable, decimals: int) -> str:
         parts = sorted(self._tracker.contributions(x, target), key=lambda p: -p[1] * p[2])
@@ -178,7 +180,7 @@ class OLSRegressor(_LeastSquares, base.Regressor):
         return _series_like(X, self._tracker.predict_many(self._one_hot_filled(X)))
 
     def predict_dist_one(self, x: dict[Any, Any]) -> proba.Gaussian:
-        """The next outcome's distribution. Its variance is infinite until the noise is known."""
+        """The next outcome's distribution. Its deviation is 1e100 until the noise is known."""
         return self._gaussian(x, None)
 
     def debug_one(self, x: dict[Any, Any], decimals: int = 5) -> str:
@@ -186,7 +188,7 @@ class OLSRegressor(_LeastSquares, base.Regressor):
         return self._explain(x, None, decimals)
 
 
-class MultiOLSRegressor(_LeastSquares, base.MultiTargetRegressor):
+class MultiOLSRegressor(_LeastSquares, base.MultiTargetRegressor):  # type: ignore[misc]
     """`OLSRegressor` for several targets, which share one set of sums and one factor.
 
     Examples

@@ -77,4 +77,5 @@ class OLSRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def solve(self, features: Any = None, **choices: Any) -> Fit:
         """The full fit, with standard errors and a summary. See `Accumulator.solve`."""
         check_is_fitted(self)
-        return self.accumulator_.solve(features, **{"ridge": self.alpha} | choices)
+        choices.setdefault("ridge", self.alpha)
+        return self.accumulator_.solve(features, **choices)

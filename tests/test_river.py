@@ -103,7 +103,7 @@ def test_a_rank_deficient_design_is_seldom_solved_afresh(options, monkeypatch):
 def test_gaps_in_a_prediction_take_training_means():
     model = OLSRegressor()
     assert model.predict_one({"x": 1, "arm": "a"}) == 0.0
-    assert model.predict_dist_one({"x": 1}).sigma == math.inf
+    assert model.predict_dist_one({"x": 1}).sigma == approx(1e100)
     model.learn_many(pd.DataFrame({"x": BX, "arm": list("aabbb")}), pd.Series(BY))
     rows = [{"x": None, "arm": "new"}, {"x": math.nan, "arm": None}, {"x": 3.0, "arm": "new"}]
     assert [model.predict_one(row) for row in rows] == approx([4, 4, 4])

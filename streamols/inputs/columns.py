@@ -34,7 +34,7 @@ def library_of(value: Any) -> str:
 def as_array(values: Any, what: str) -> np.ndarray:
     if isinstance(values, np.ma.MaskedArray):
         numeric = values.dtype.kind in "fiub"
-        return values.astype(float if numeric else object).filled(np.nan)
+        return np.ma.filled(values.astype(float if numeric else object), np.nan)
     if isinstance(values, np.ndarray):
         return np.asarray(values)
     try:

@@ -1,6 +1,6 @@
 """Single events, checked at once and buffered, since a kernel call costs more than a row does.
 
-A buffered row is the weight, the time, the targets, and then the features in order of arrival, so the
+A buffered row is the weight, the time, the targets, and the features in order of arrival, so the
 rows stay valid when the schema grows. Absent slots are 0.
 """
 
@@ -49,7 +49,11 @@ def as_mapping(values: Any, names: Callable[[int], list[Hashable]], what: str) -
 
 
 def quick_reader(schema: Schema) -> Callable[[Any], tuple[Any, ...]]:
-    """Reads a dict's features as numbers and codes. It raises one of NOT_PLAIN at anything new."""
+    """Reads a dict's features as numbers and codes. It raises one of NOT_PLAIN at anything new.
+
+    Callers check the numbers in two passes that run in C. `sum` fails on numpy's datetimes and
+    shows complex numbers, which `float` would let through; `hypot` catches NaN and large values.
+    """
     names = schema.features
     get: Any = itemgetter(*names) if len(names) > 1 else lambda x: tuple([x[n] for n in names])
     converters: list[tuple[int, Callable[[Any], Any]]] = []
@@ -83,6 +87,7 @@ class Events:
     def __init__(self, schema: Schema) -> None:
         self.count, self.buffer = 0, np.empty((0, FIRST_SLOT))
         self.lock = threading.RLock()  # the model's own
+        self._timed = False
         self.epoch = 0  # changes when the rows are cleared or the schema grows
         self.keys: list[Hashable] = []  # of each row, where rows are grouped
         self.schema = schema
@@ -113,7 +118,7 @@ class Events:
             else:
                 values = tuple(x.tolist()) if type(x) is np.ndarray and x.dtype == float else (x,)
             row = (w, 0.0 if t is None else checked_number(t, TIME), y) + values  # noqa: RUF005
-            if not hypot(*row) < self.safe_size:
+            if sum(row).imag or not hypot(*row) < self.safe_size:  # see `quick_reader`
                 return False
             start = count * self._stride
             self._memory[start : start + self._bytes] = self._pack(*row)

@@ -15,6 +15,9 @@ from .values import is_time, plain, to_number
 
 Span = float | timedelta
 
+# States merge only if they agree in these.
+SHARED_OPTIONS = ("intercept", "sparse", "weights", "half_life", "robust", "categories")
+
 
 def name_list(names: Iterable[Hashable] | str) -> tuple[Hashable, ...]:
     listed = (names,) if isinstance(names, str) else tuple(map(plain, names))
@@ -90,7 +93,7 @@ class Options:
         return 1e35 if self.robust else 1e80
 
     def require_same(self, other: Options) -> None:
-        for option in ("intercept", "sparse", "weights", "half_life", "robust", "categories"):
+        for option in SHARED_OPTIONS:
             mine, theirs = getattr(self, option), getattr(other, option)
             if set(mine) != set(theirs) if option == "categories" else mine != theirs:
                 raise StateError(f"the states differ in {option}: {mine!r} and {theirs!r}")

@@ -25,11 +25,11 @@ INTERCEPT, WEIGHT, TIME = "Intercept", "w", "t"
 
 
 class Kind(enum.StrEnum):
-    UNKNOWN = "unknown"  # only missing values so far
-    NUMBER = "number"
-    TIME = "time"  # a number that arrives as a datetime
-    TEXT = "text"  # a category because its values are text
-    CATEGORY = "category"  # a category by declaration or dtype
+    UNKNOWN = "u"  # only missing values so far
+    NUMBER = "n"
+    TIME = "d"  # a number that arrives as a datetime
+    TEXT = "t"  # a category because its values are text
+    CATEGORY = "c"  # a category by declaration or dtype
 
 
 CATEGORICAL = (Kind.TEXT, Kind.CATEGORY)

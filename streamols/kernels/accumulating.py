@@ -2,9 +2,11 @@
 
 Inputs come in the order: numbers, category codes, weight, factor. The factor is a row's decay; it
 multiplies the weight but not the count. The record's columns are the constant, the numbers, and
-one indicator for each code; codes start at 1, and 0 is no level. A block of rows is loaded, screened if it holds anything odd, shifted
-to an origin (`centring`) and multiplied out (`products`). Indicators are never expanded: a row adds
-to its own levels' sums alone, so levels cost no time.
+one indicator for each code; codes start at 1, and 0 is no level.
+
+A block of rows is loaded, screened if it holds anything odd, shifted to an origin (`centring`) and
+multiplied out (`products`). Indicators are never expanded: a row adds to its own levels' sums
+alone, so more levels cost no more time.
 """
 
 from typing import NamedTuple

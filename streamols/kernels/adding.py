@@ -37,7 +37,7 @@ def add_rows(
     edges: Array | None,
     frequency: bool,
 ) -> None:
-    """Add rows to records in place, on as many threads as pay. Without `edges` there is one slot."""
+    """Add rows to records in place, on as many threads as pay. No `edges` means one slot."""
     columns = rows.inputs(factors)
     table, k = address_table(columns), shape.columns
     weighted = rows.weights is not None or factors is not None

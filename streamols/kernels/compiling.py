@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numba.extending
 
 Kernel = Callable[..., Any]
 
@@ -28,6 +29,11 @@ def kernel(function: Kernel, *, nogil: bool = True) -> Kernel:
     with contextlib.suppress(RuntimeError):
         compiled.enable_caching()
     return compiled
+
+
+def intrinsic(definition: Kernel) -> Kernel:
+    """Define a function by the instructions that it emits. Its first argument is numba's own."""
+    return numba.extending.intrinsic(definition)
 
 
 def brief_kernel(function: Kernel) -> Kernel:

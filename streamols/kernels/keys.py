@@ -27,8 +27,8 @@ def _number(codes: Array, firsts: Array, values: Array, table: Array, bits: int)
 
 
 def number_values(values: Array) -> tuple[Array, Array]:
-    """For int64 values: each row's code, in order of first appearance, and each code's first row."""
-    values = np.require(values, np.int64, "CW")
+    """Each int64 value's code, in order of first appearance, and each code's first row."""
+    values = np.require(values, np.int64, ["C", "W"])
     codes, firsts = np.empty(len(values), np.int64), np.empty(len(values), np.int64)
     enough = len(values).bit_length() + 1
     bits = min(14, enough)  # most keys repeat, so start with a table that fits the cache

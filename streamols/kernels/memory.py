@@ -9,9 +9,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import config
-from numba.extending import intrinsic
 
 from .arithmetic import Float, Pair
+from .compiling import intrinsic
 from .vectors import LANES, is_doubled, lanes_of, number, unwrap, wrap
 
 

@@ -14,10 +14,9 @@ by two is held in registers. A weight costs one more fma, for the low part of w 
 from typing import Any
 
 from llvmlite import ir
-from numba.extending import intrinsic
 
 from .arithmetic import Float
-from .compiling import helper, inlined
+from .compiling import helper, inlined, intrinsic
 from .memory import get_pair, load, prefetch, reader, store
 from .records import Array, packed
 from .vectors import HAS_AVX512, LANES, fma, lanes_of, number, operation, pair

@@ -152,7 +152,7 @@ def _stack_up(
     span: tuple[int, int],
     space: Space,
 ) -> None:
-    """Make the records for windows that start in `span`, last first. Checkpoints count from `base`."""
+    """Make the records of windows that start in `span`. Checkpoints count from `base`."""
     stretch = space.stretch
     checkpoints = records[_STACK + stretch :]
     held = records[_EMPTY] if span[1] == split else checkpoints[(span[1] - base) // stretch]

@@ -47,7 +47,10 @@ def new_work(
     clock: float,
     count: float,
 ) -> tuple[Array, Array]:
-    """`work`, and a view of its pivots (inverted where kept). `settings` are intercept, half-life, by rows, frequency."""
+    """`work`, and a view of its pivots (inverted where kept).
+
+    `settings` are the intercept, the half-life, whether that is in rows, and frequency weights.
+    """
     size, pitch, slots = factor.size, _pitch(factor.size), len(slot_plan)
     start = HEADER + 4 * slots + len(level_plan)
     work = np.zeros(start + 2 * (size + _EXTRA_ROWS) * pitch)

@@ -110,7 +110,7 @@ class Accumulator(SingleModel, Mergeable):
     def copy(self) -> Self:
         return self.from_state(self.state())
 
-    def __iadd__(self, other: Accumulator) -> Self:  # type: ignore[override]
+    def __iadd__(self, other: Accumulator) -> Self:
         self._check_partner(other)
         if not isinstance(other, Accumulator):
             return NotImplemented

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import StateError
-from ..inputs.options import Options
+from ..inputs.options import SHARED_OPTIONS, Options
 from ..inputs.schema import CATEGORICAL, Draft, Kind, Schema, Target
 from ..kernels.records import LARGEST_SUM
 from ..kernels.sums import Sums
@@ -52,39 +52,32 @@ def require(condition: object, what: str) -> None:
 
 
 def encode_schema(schema: Schema) -> Header:
-    options, features = schema.options, schema.features
-    place = {name: at for at, name in enumerate(features)}
+    """Options are left out at their defaults, and a column's kind is one letter, to save room."""
+    options, defaults = schema.options, Options()
+    place = {name: at for at, name in enumerate(schema.features)}
+    chosen = {name: getattr(options, name) for name in SHARED_OPTIONS}
     return {
         "options": {
-            "intercept": options.intercept,
-            "categories": encode_name(options.categories),
-            "sparse": options.sparse,
-            "weights": options.weights,
-            "half_life": options.half_life,
-            "robust": options.robust,
+            name: encode_name(v) for name, v in chosen.items() if v != getattr(defaults, name)
         },
         "given": options.features is not None,
         "timed": schema.timed,
-        "columns": [
-            [encode_name(name.name), "target"]
-            if isinstance(name, Target)
-            else [encode_name(name), kind]
-            for name, kind in schema.kinds.items()
-        ],
+        "names": [encode_name(n.name if isinstance(n, Target) else n) for n in schema.kinds],
+        "kinds": "".join(
+            "y" if isinstance(n, Target) else kind for n, kind in schema.kinds.items()
+        ),
         "levels": [[place[name], label] for name, label in schema.levels],
     }
 
 
 def decode_schema(header: Header) -> Schema:
     kinds: dict[Hashable, Kind] = {}
-    for name, kind in header["columns"]:
-        is_target = kind == "target"
-        key = Target(decode_name(name)) if is_target else decode_name(name)
-        kinds[key] = Kind.NUMBER if is_target else Kind(kind)
-    require(len(kinds) == len(header["columns"]), "a column is repeated")
+    for name, kind in zip(map(decode_name, header["names"]), header["kinds"], strict=True):
+        kinds[Target(name) if kind == "y" else name] = Kind.NUMBER if kind == "y" else Kind(kind)
+    require(len(kinds) == len(header["names"]), "a column is repeated")
     require(header["timed"] in (None, True, False), "timed is not a flag")
     features = [name for name in kinds if not isinstance(name, Target)]
-    given = header["options"] | {"categories": decode_name(header["options"]["categories"])}
+    given: dict[str, Any] = {name: decode_name(value) for name, value in header["options"].items()}
     options = Options.checked(features if header["given"] else None, **given)
     draft = Draft(Schema(options, kinds, {}, header["timed"]))
     draft.check_size(None)

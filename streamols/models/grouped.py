@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Hashable, Iterable, Iterator, KeysView
+from collections.abc import Hashable, Iterable, Iterator, KeysView, Mapping
+from functools import reduce
 from itertools import compress, repeat
 from typing import Any, Self
 
@@ -56,6 +57,25 @@ class Grouped(Mergeable):
         self._keyless = 0
         self.key_names: tuple[Hashable, ...] = ()
         self._snapshots: list[weakref.ref[GroupFits]] = []
+
+    @classmethod
+    def from_accumulators(
+        cls, parts: Mapping[Any, Accumulator], key_names: Iterable[Hashable] = ()
+    ) -> Self:
+        """Groups from an accumulator for each key, such as a Beam job gives."""
+        groups, states = cls(), {plain_key(key): part.state() for key, part in parts.items()}
+        if None in states or len(states) < len(parts):
+            raise StateError("each accumulator needs a key of its own, with nothing missing")
+        if states:
+            schema = reduce(Schema.union, (state.schema for state in states.values()))
+            whole = State.empty(schema, len(states))
+            for slot, state in enumerate(states.values()):
+                if state.sums.worn.size:
+                    raise StateError("an accumulator that rows were taken out of cannot be a group")
+                whole.sums.put([slot], state.sums_under(schema, copy=False))
+            groups._begin(whole, states)
+        groups.key_names = tuple(key_names)
+        return groups
 
     def state(self) -> State:
         """The sums, a slot for each key in order. It is a view: do not keep it across updates."""
@@ -146,7 +166,7 @@ class Grouped(Mergeable):
             )
 
     def _slots_for(self, keys: list[Hashable], schema: Schema) -> np.ndarray:
-        """Each distinct key's slot, once the arrays are ours to change and have room under `schema`."""
+        """Each distinct key's slot, in arrays that are ours to change and laid out for `schema`."""
         is_shared = any(snapshot() is not None for snapshot in self._snapshots)
         sums = self._held.sums_under(schema, copy=is_shared)
         self._slots, self._snapshots = dict(self._slots) if is_shared else self._slots, []
@@ -253,7 +273,7 @@ class Grouped(Mergeable):
             self._flush()
             return self._copy()
 
-    def __iadd__(self, other: Grouped) -> Self:  # type: ignore[override]
+    def __iadd__(self, other: Grouped) -> Self:
         self._check_partner(other)
         if not isinstance(other, Grouped):
             return NotImplemented

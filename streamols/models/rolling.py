@@ -82,7 +82,7 @@ def rolling(
 def _history(
     schema: Schema, rows: Rows, by: Any, size: int, span: float
 ) -> tuple[History, np.ndarray]:
-    """The rows sorted by key, with each one's window. Rows with no key come first, and are unused."""
+    """The rows sorted by key, with each one's window. Rows with no key come first, unused."""
     count, half_life = rows.count, schema.options.half_life or 0.0
     with naming_errors(schema):
         used = rows.usable()

@@ -1,7 +1,7 @@
 """A window's rows, kept so that any number may leave without a subtraction.
 
 New rows join one growing part. When the first of them is due to leave, that part is sorted and
-frozen into a run, with the sums from each chunk of it to its end; leaving then only moves a pointer.
+frozen into a run, with the sums from each chunk of it to its end; leaving only moves a pointer.
 Rows in order are thus summed twice, however long the window. Late rows make small runs, which merge
 like the digits of a binary counter, so there are O(log n) of them.
 

@@ -41,7 +41,7 @@ class SingleModel(Model):
             return self._current()
 
     def update(self, x: Any, y: Any, w: Any = 1.0, *, t: Any = None) -> None:
-        """Learn one row. `x` is a mapping, a sequence or one number; `y` too, for several targets."""
+        """Learn one row. `x` is a mapping, a sequence or one number; so is `y`."""
         if not self._events.add_plain(x, y, w, t):
             with self._lock:
                 self._add_carefully(x, y, w, t)

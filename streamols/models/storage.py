@@ -25,7 +25,11 @@ def pack(header: Header, arrays: Sequence[np.ndarray]) -> list[Any]:
     """The pieces of a saved state, in order. The arrays are not copied."""
     text = json.dumps(header, separators=(",", ":"), allow_nan=False).encode()
     numbers = [np.ascontiguousarray(array, "<f8").ravel().data for array in arrays]
-    pieces = [_PREFIX.pack(MAGIC, VERSION, len(text), sum(map(len, numbers))), text, *numbers]
+    pieces: list[Any] = [
+        _PREFIX.pack(MAGIC, VERSION, len(text), sum(map(len, numbers))),
+        text,
+        *numbers,
+    ]
     checksum = 0
     for piece in pieces:
         checksum = zlib.crc32(piece, checksum)

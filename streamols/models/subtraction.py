@@ -1,8 +1,8 @@
 """Taking rows out of sums, or refusing to.
 
 Sums carry about 100 bits of their largest size so far, which `Sums.worn` remembers. What is left
-after a subtraction is trusted only if it is within 2^-54 of that size, which leaves 13 digits, or if
-the exact counts show that it must be nothing.
+after a subtraction is trusted only if it is within 2^-54 of that size, which leaves 13 digits, or
+if the exact counts show that it must be nothing.
 """
 
 import numpy as np

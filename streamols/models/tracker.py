@@ -59,7 +59,7 @@ class Tracker:
             if self._epoch == events.epoch and (self._follows or not events.count):
                 try:
                     values = self._get(x) if type(x) is dict else (math.nan,)
-                    is_plain = hypot(*values) < LARGEST_VALUE
+                    is_plain = not sum(values, 0.0).imag and hypot(*values) < LARGEST_VALUE
                 except NOT_PLAIN:
                     is_plain = False
                 if is_plain:

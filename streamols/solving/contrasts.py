@@ -17,7 +17,8 @@ Equation = tuple[Mapping[str, float], float | None]
 def _tokens(text: str, terms: tuple[str, ...]) -> Iterator[tuple[str, str]]:
     """Terms are matched first and longest first, so they may hold spaces, signs or commas."""
     names = "|".join(map(re.escape, sorted(terms, key=len, reverse=True)))
-    pattern = rf"\s*(?:(?P<term>{names})(?![\w\[.])|(?P<number>{_NUMBER})|(?P<mark>[-+*=,])|(?P<other>[^\s=,*+-]+))"
+    term = rf"(?P<term>{names})(?![\w\[.])"
+    pattern = rf"{term}|(?P<number>{_NUMBER})|(?P<mark>[-+*=,])|(?P<other>[^\s=,*+-]+)"
     for match in re.finditer(pattern, text):
         if match["other"]:
             raise ValueError(f"unknown term {match['other']!r}{suggestion(match['other'], terms)}")

@@ -121,6 +121,8 @@ class Fit:
     @property
     def reason(self) -> str | None:
         """Why some figures are NaN, or None if the fit is whole."""
+        if self._estimate.fault:
+            return self._estimate.fault
         if not self.nobs:
             always = [name for name, count in self.missing.items() if count == self.n_missing]
             if always:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from ..errors import DataError
 from ..inputs.tables import new_frame
 from ..kernels.many_solves import new_batch, result_size, solve_records
 from ..kernels.tally import COUNT, MISSING
 from ..kernels.threads import in_parts
 from . import figures
 from .design import Reference, choose_design, weighted_counts
-from .estimate import check_penalty
+from .estimate import check_penalty, least_squares
 from .fit import Fit
 from .state import State
 from .tables import Results, dropped_levels
@@ -23,8 +25,8 @@ from .tables import Results, dropped_levels
 class GroupFits(Mapping[Hashable, Fit]):
     """A mapping of key to `Fit`. It is a snapshot: later updates do not change it.
 
-    `beta`, `stderr`, `r2` and `nobs` are arrays with a row for each key, in the mapping's order, and
-    columns in the order of `terms`. A level that a group lacks, or has as its reference, is NaN.
+    `beta`, `stderr`, `r2` and `nobs` are arrays with a row for each key, in the mapping's order,
+    and columns in the order of `terms`. A group's reference, or a level it lacks, is NaN.
     """
 
     def __init__(
@@ -48,7 +50,7 @@ class GroupFits(Mapping[Hashable, Fit]):
         self._dropped = dropped_levels(
             self._design, counts, penalised=ridge > 0, reference=reference
         )
-        shown = np.ones(len(self._design.terms), bool)
+        shown: Any = np.ones(len(self._design.terms), bool)
         if len(self._dropped):
             shown = ~self._dropped[:, self._design.shown].all(axis=0)
         self._shown = slice(None) if shown.all() else shown
@@ -65,6 +67,11 @@ class GroupFits(Mapping[Hashable, Fit]):
 
     def __getitem__(self, key: Hashable) -> Fit:
         state = State(self._state.schema, self._state.sums.take([self._slots[key]]))
+        try:
+            state.check_scale()
+        except DataError as error:  # one group never fails the others
+            estimate = least_squares(self._design, State.empty(state.schema).sums)
+            return Fit(replace(estimate, fault=str(error)))
         return state.solve(
             self._features, self._target, self._ridge, self._reference, self._cov, one_of_many=True
         )
@@ -87,7 +94,7 @@ class GroupFits(Mapping[Hashable, Fit]):
         return Results(design, values, self._dropped, self._ridge)
 
     @cached_property
-    def _is_tiny(self) -> np.ndarray:
+    def _is_tiny(self) -> Any:
         return self._state.too_tiny().any(axis=1)
 
     @cached_property
@@ -100,7 +107,7 @@ class GroupFits(Mapping[Hashable, Fit]):
         errors = errors[:, self._shown]
         if self._is_robust:  # each is a product of p^4 sums
             for key, slot in self._slots.items():
-                found = {} if self._is_tiny[slot] else self[key].stderr
+                found = self[key].stderr
                 errors[slot] = [found.get(term, np.nan) for term in self.terms]
         return errors, freedom
 

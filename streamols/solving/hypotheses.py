@@ -82,7 +82,8 @@ class Test:
         return figures.json_ready({name: getattr(self, name) for name in names})
 
     def __str__(self) -> str:
-        text = f"F({self.df_num:g}, {self.df_resid:,.10g}) = {self.fvalue:,.4f}, p: {p_value(self.pvalue)}"
+        freedom = f"{self.df_num:g}, {self.df_resid:.10g}"
+        text = f"F({freedom}) = {self.fvalue:,.4f}, p: {p_value(self.pvalue)}"
         if math.isnan(self.estimate):
             return text
         return f"estimate {number(self.estimate)}, std err {number(self.stderr)}, {text}"

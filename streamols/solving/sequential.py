@@ -1,11 +1,12 @@
 """Tests and intervals that stay valid however often a growing sample is looked at.
 
-From Lindon, Ham, Tingley and Bojinov (arXiv 2210.08589), with their g-prior at g = 1, which needs no
-units. For an F statistic on q and v degrees of freedom from n rows, and r = 1 / (1 + n),
+From Lindon, Ham, Tingley and Bojinov (arXiv 2210.08589), with their g-prior at g = 1, which needs
+no units. For an F statistic on q and v degrees of freedom from n rows, and r = 1 / (1 + n),
 
     E = r^(q/2) ((1 + qF/v) / (1 + rqF/v))^((v + q)/2)
 
-is an e-value. Under the null hypothesis it ever passes 1 / alpha with probability about alpha at most.
+is asymptotically an e-process: under the null hypothesis, the chance that it ever passes 1 / alpha
+is at most alpha.
 """
 
 import math

@@ -28,7 +28,11 @@ class Results:
 
     @property
     def r2(self) -> np.ndarray:
-        return figures.r_squared(self._figures[:, RESIDUAL], self._figures[:, EXPLAINED])
+        slopes = self.values[:, 1 : len(self.design.names)]
+        penalty = self.ridge * np.nansum(slopes**2, axis=1) if self.ridge else 0.0
+        return figures.r_squared(
+            self._figures[:, RESIDUAL] - penalty, self._figures[:, EXPLAINED] + penalty
+        )
 
     def errors(self, tally: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The standard errors, and each fit's degrees of freedom."""

@@ -21,7 +21,7 @@ from .state import State, state_of
 class CrossValidation:
     """Out-of-fold errors. `fold_mse` has a row for each candidate and a column for each fold.
 
-    `mse` is over all rows, so a larger fold counts for more. `best` is the candidate with the least.
+    `mse` is over all rows, so a larger fold counts for more. The `best` candidate has the least.
     """
 
     candidates: list[dict[str, Any]]

@@ -96,7 +96,7 @@ def test_a_feature_that_sticks_neither_winds_up_nor_spoils_the_rest(stuck):
     tracker = Tracker(acc)
     for step in range(4200):
         moving = rng.choice(["a", "b"]).item() if isinstance(stuck, str) else rng.standard_normal()
-        x = {"s": stuck if 100 < step < 4100 else moving, "x": rng.standard_normal()}
+        x = {"s": stuck if 100 < step <= 4100 else moving, "x": rng.standard_normal()}
         y = 1 + 2 * x["x"] + 3 * (x["s"] == "b" if isinstance(stuck, str) else x["s"])
         if 50 < step < 4100 or step > 4150:
             assert tracker.predict(x) == approx(y, abs=1e-9)

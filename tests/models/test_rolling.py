@@ -80,8 +80,9 @@ def test_a_backtest_matches_production(options):
             fits.pop(key, None)
             assert key is None or fit.nobs < 7
             continue
-        for found, wanted in [(path.beta, fit.coef), (path.stderr, fit.stderr)]:
-            assert_digits(found[row], [wanted.get(term, np.nan) for term in path.terms], 9)
+        # Without an intercept the timestamp makes the condition number 1e11.
+        for found, wanted, digits in [(path.beta, fit.coef, 10), (path.stderr, fit.stderr, 8)]:
+            assert_digits(found[row], [wanted.get(term, np.nan) for term in path.terms], digits)
         assert path.r2[row] == approx(fit.r2)
 
 
