@@ -60,12 +60,15 @@ def gather(
 ) -> None:
     """Copy a record's columns `order` into one lane of `work`."""
     size, sums = len(order), record[k:]
+    latest = 0
     for b in range(size):
         j = order[np.uintp(b)]
         store(work, ((size + ORIGIN) * pitch + b) * width + lane, get(record, j))
+        latest = j if j > latest else latest
         for a in range(b + 1):
             i = order[np.uintp(a)]
-            at = packed(j, i) if i <= j else packed(i, j)
+            # The first test is all that columns in their usual order need, and leaves the loop.
+            at = packed(j, i) if j == latest or i <= j else packed(i, j)
             store(work, (a * pitch + b) * width + lane, get_pair(sums, at))
 
 

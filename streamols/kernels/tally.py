@@ -55,10 +55,13 @@ def count_nonzero(
     filled: Array, block: Array, pitch: int, dense: int, categories: int, counts: Array, rows: int
 ) -> None:
     for j in range(dense):
-        total = splat(0.0)
-        for row in range(0, rows, LANES):
-            total += if_above(magnitude(load(block, j * pitch + row)), 0.0, load(counts, row), 0.0)
-        filled[j] += lane_sum(total)
+        column, even, odd = block[j * pitch :], splat(0.0), splat(0.0)
+        for row in range(0, rows, 2 * LANES):  # two sums, since each waits for its last addition
+            even += if_above(magnitude(load(column, row)), 0.0, load(counts, row), 0.0)
+            odd += if_above(
+                magnitude(load(column, row + LANES)), 0.0, load(counts, row + LANES), 0.0
+            )
+        filled[j] += lane_sum(even + odd)
     for j in range(dense, dense + categories):
         for row in range(rows):
             if get(block, j * pitch + row) > 0.0:

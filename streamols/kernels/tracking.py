@@ -72,7 +72,9 @@ def new_work(
     matrix[:, size + _PIVOT] = np.where(inverses[0], inverses, factor.row(factoring.PIVOT).parts)
     extra, squares = matrix[0, size:], factor.row(factoring.NORM).parts[0] ** 2
     extra[_SQUARES], extra[_TOTALS], extra[_KEPT, : factor.terms] = squares, totals, factor.kept
-    np.divide(factor.row(factoring.LIMIT).parts[0], squares, extra[_SHARE], where=squares > 0)
+    # A term's limit grows with its squares, unless it is only the floor that underflow sets.
+    limits, extra[_SHARE] = factor.row(factoring.LIMIT).parts[0], factoring.SUMS_ROUNDING**2
+    np.divide(limits, squares, extra[_SHARE], where=(limits > SMALLEST_SUM) & (squares > 0))
     return work, extra[_PIVOT]
 
 

@@ -80,8 +80,11 @@ def test_a_backtest_matches_production(options):
             fits.pop(key, None)
             assert key is None or fit.nobs < 7
             continue
-        # Without an intercept the timestamp makes the condition number 1e11.
-        for found, wanted, digits in [(path.beta, fit.coef, 10), (path.stderr, fit.stderr, 8)]:
+        spare = 4 * (fit.condition_number > 1e7)  # with a timestamp but no intercept, it is 1e12
+        for found, wanted, digits in [
+            (path.beta, fit.coef, 10),
+            (path.stderr, fit.stderr, 10 - spare),
+        ]:
             assert_digits(found[row], [wanted.get(term, np.nan) for term in path.terms], digits)
         assert path.r2[row] == approx(fit.r2)
 
