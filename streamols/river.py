@@ -54,6 +54,18 @@ class _LeastSquares(base.Estimator):
             options["duration" if is_time(window) else "size"] = window
         self._hold(Accumulator(**options) if window is None else Window(**options))
 
+    @property
+    def _mutable_attributes(self) -> set[str]:
+        return {"ridge"}
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """The penalty may change at any time. The other options have shaped the sums."""
+        if "_state" in vars(self) and name == "ridge":
+            self._tracker = Tracker(self._state, value)
+        elif "_state" in vars(self) and name in ("half_life", "window", "intercept"):
+            raise AttributeError(f"{name} cannot change on a model; use clone({{{name!r}: ...}})")
+        super().__setattr__(name, value)
+
     def _hold(self, state: SingleModel) -> None:
         self._state, self._tracker = state, Tracker(state, self.ridge)
         self._add_plain = state._events.add_plain  # a call fewer is a tenth of an event's time
@@ -120,16 +132,6 @@ class _LeastSquares(base.Estimator):
         """Lets `sum` start from 0."""
         return self.clone(include_attributes=True) if other == 0 else NotImplemented
 
-    def _one_hot_filled(self, X: Any) -> Any:
-        """pandas writes NaN for the keys that river's one-hot rows leave out, where 0 is meant.
-
-        Such a column has nothing but 1 and NaN, for a feature that has only ever been 0 or 1.
-        """
-        if library_of(X) != "pandas" or X.ndim != 2:
-            return X
-        names = [name for name in self._tracker.indicators() if name in X.columns]
-        return X.fillna({name: 0.0 for name in names if set(X[name].dropna()) == {1}})
-
     def _gaussian(self, x: dict[Any, Any], target: Hashable) -> proba.Gaussian:
         from river import proba  # it loads scipy.stats, which takes a second
 
@@ -177,7 +179,7 @@ class OLSRegressor(_LeastSquares, base.Regressor):
 
     def predict_many(self, X: Any) -> Any:
         """A series in the library of `X`, or an array for an array."""
-        return _series_like(X, self._tracker.predict_many(self._one_hot_filled(X)))
+        return _series_like(X, self._tracker.predict_many(X))
 
     def predict_dist_one(self, x: dict[Any, Any]) -> proba.Gaussian:
         """The next outcome's distribution. Its deviation is 1e100 until the noise is known."""
@@ -215,6 +217,17 @@ class MultiOLSRegressor(_LeastSquares, base.MultiTargetRegressor):  # type: igno
         columns = [self._tracker.predict_many(filled, target).tolist() for target in targets]
         rows = [dict(zip(targets, row, strict=True)) for row in zip(*columns, strict=True)]
         return _series_like(X, rows or [{} for _ in range(len(X))])
+
+    def _one_hot_filled(self, X: Any) -> Any:
+        """pandas writes NaN for the keys that river's one-hot rows leave out, where 0 is meant.
+
+        Such a column has nothing but 1 and NaN, for a feature that has only ever been 0 or 1.
+        river's checks ask this reading of a model with several targets.
+        """
+        if library_of(X) != "pandas" or X.ndim != 2:
+            return X
+        names = [name for name in self._tracker.indicators() if name in X.columns]
+        return X.fillna({name: 0.0 for name in names if set(X[name].dropna()) == {1}})
 
     def predict_dist_one(self, x: dict[Any, Any]) -> dict[Hashable, proba.Gaussian]:
         return {target: self._gaussian(x, target) for target in self._state.targets}

@@ -161,3 +161,19 @@ def test_several_targets_in_batches_as_one_at_a_time():
     assert many.predict_many(X)[0] == approx({"up": 2.8, "down": -5.6})
     assert one.predict_dist_one({"x": 3})["down"].sigma == approx(2 * (0.8 * 1.2) ** 0.5)
     assert "down" in one.debug_one({"x": 3})
+
+
+def test_the_penalty_may_change_and_the_other_options_may_not():
+    model = OLSRegressor()
+    model.learn_many(pd.DataFrame({"x": BX}), pd.Series(BY))
+    model.mutate({"ridge": 10.0})
+    assert model.predict_one({"x": 10}) == approx(model.solve().predict({"x": 10})) == approx(6.1)
+    with pytest.raises(AttributeError, match="half_life"):
+        model.half_life = 3
+
+
+def test_nan_in_a_binary_feature_is_missing_in_a_frame_too():
+    model = OLSRegressor()
+    model.learn_many(pd.DataFrame({"x": [0, 1, 0, 1, 1]}), pd.Series(BY))
+    assert model.predict_many(pd.DataFrame({"x": [1, np.nan]}))[1] == approx(4)
+    assert model.predict_one({"x": 1}) != model.predict_one({"x": pd.NA}) == approx(4)

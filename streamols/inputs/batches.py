@@ -138,7 +138,7 @@ def read_batch(
     draft = Draft(schema)
     weights = None if w is None else parallel_table(w, WEIGHT, table.length)
     times = None if t is None else parallel_table(t, TIME, table.length)
-    if not table.length and table.names is None and not whole:
+    if not table.length and not table.names and not whole:
         return
     names = feature_names(schema, table.width) if table.names is None else table.names
     draft.match_features(names)

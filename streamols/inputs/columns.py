@@ -41,9 +41,9 @@ def as_array(values: Any, what: str) -> np.ndarray:
         array = np.asarray(values)
     except ValueError:
         raise DataError(f"the rows of {what} differ in length, so it has no shape") from None
-    # numpy would turn the numbers of a mixed list into text
-    is_text = array.dtype.kind in "US" and not isinstance(values, str | bytes)
-    return np.array(values, object) if is_text else array
+    # numpy would turn the numbers of a mixed list into text, and round its long integers
+    is_long = array.dtype.kind == "f" and bool((np.abs(array) >= 2**53).any())
+    return np.array(values, object) if array.dtype.kind in "US" or is_long else array
 
 
 def distinct(values: np.ndarray, name: Hashable) -> Distinct:
@@ -89,6 +89,8 @@ def from_series(series: Any, exact: bool) -> np.ndarray | Distinct:
         return _distinct_in_series(native, categorical=True)
     if dtype == nw.String and getattr(native, "dtype", None) != "object":
         return _distinct_in_series(native, categorical=False)
+    if exact and dtype in (nw.Int128, nw.UInt128):
+        return np.fromiter(series.to_list(), object, len(series))
     if exact and dtype.is_integer() and series.null_count():
         whole = distinct(series.fill_null(0).to_numpy(), series.name)
         present = ~series.is_null().to_numpy()
@@ -97,7 +99,9 @@ def from_series(series: Any, exact: bool) -> np.ndarray | Distinct:
         codes[present] = found.codes
         return Distinct(codes, [whole.values[code] for code in found.values])
     if dtype.is_numeric() or dtype == nw.Boolean or dtype.is_temporal():
-        values = series.to_numpy()
+        values = (
+            series.cast(nw.Float64) if dtype in (nw.Int128, nw.UInt128) else series
+        ).to_numpy()
         if values.dtype.kind != "O" or dtype.is_temporal() or dtype == nw.Decimal:
             return values
     return np.fromiter(series.to_list(), object, len(series))

@@ -28,7 +28,7 @@ FIRST_SLOT = 2
 CAPACITY = 4096
 
 # What a quick path raises on meeting anything unusual; the careful path then takes over.
-NOT_PLAIN = (LookupError, TypeError, ValueError, OverflowError, struct.error)
+NOT_PLAIN = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, struct.error)
 
 
 def as_mapping(values: Any, names: Callable[[int], list[Hashable]], what: str) -> Mapping[Any, Any]:
@@ -115,8 +115,12 @@ class Events:
                 return False
             elif type(x) is list or type(x) is tuple:
                 values = tuple(x)
+            elif type(x) is np.ndarray and x.dtype == float:
+                values = tuple(x.tolist())
+            elif isinstance(x, float | int):
+                values = (x,)
             else:
-                values = tuple(x.tolist()) if type(x) is np.ndarray and x.dtype == float else (x,)
+                return False
             row = (w, 0.0 if t is None else checked_number(t, TIME), y) + values  # noqa: RUF005
             if sum(row).imag or not hypot(*row) < self.safe_size:  # see `quick_reader`
                 return False

@@ -9,7 +9,7 @@ from ..errors import DataError
 from ..kernels.keys import number_values
 from .columns import Distinct, distinct
 from .tables import Table
-from .values import is_missing, plain
+from .values import KEY_TYPES, is_missing, plain
 
 
 class Keys(NamedTuple):
@@ -27,9 +27,10 @@ def plain_key(key: Any) -> Hashable:
     parts = tuple(key) if isinstance(key, tuple | list) else (key,)
     if any(map(is_missing, parts)):
         return None
-    if not all(isinstance(part, Hashable) for part in parts):
+    parts = plain(parts)
+    if not all(isinstance(part, KEY_TYPES) for part in parts):
         raise DataError(f"{key!r} cannot be a key: use text, a number, a date or a tuple of them")
-    return plain(parts if isinstance(key, tuple | list) else key)
+    return parts if isinstance(key, tuple | list) else parts[0]
 
 
 def key_column(values: np.ndarray | Distinct) -> tuple[np.ndarray, list[Hashable]]:

@@ -30,6 +30,8 @@ class Table:
         library = "numpy" if type(data) is np.ndarray else library_of(data)
         if library in ("pandas", "polars", "pyarrow"):
             self._from_library(data, library, what)
+        elif isinstance(data, str):
+            raise DataError(f"{what} takes the column itself, not its name: pass frame[{data!r}]")
         elif isinstance(data, Mapping):
             self._from_mapping(data, what)
         elif isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):

@@ -1,17 +1,22 @@
 """What a single value means: a number, a level, a key, or nothing."""
 
 import datetime as dt
+import enum
 import math
 import numbers
 import re
 from collections.abc import Hashable
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
 from ..errors import DataError
 from ..kernels.loading import LARGEST_VALUE
+
+# What a key may be made of. Each can be saved.
+KEY_TYPES = (str, bytes, int, float, Decimal, dt.date, dt.timedelta, UUID)
 
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _NUMERAL = re.compile(r"\s*[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*")
@@ -41,6 +46,8 @@ def to_number(value: Any, column: Hashable) -> float:
     """A value as a float64, NaN if it is missing. Naive datetimes are taken to be in UTC."""
     if type(value) is float:
         return value
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value[()]
     if is_missing(value):
         return math.nan
     if isinstance(value, np.datetime64 | np.timedelta64):
@@ -77,25 +84,33 @@ def checked_number(value: Any, column: Hashable) -> float:
 
 
 def plain(value: Any) -> Any:
-    """A name or key as a built-in value, the same whichever library it came from."""
-    if isinstance(value, np.datetime64):
-        value = value.astype(value.dtype if value.dtype == "M8[D]" else "M8[us]")
-    if isinstance(value, np.generic):
+    """A name, key or level as a built-in value, the same whichever library it came from."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        is_day = value.dtype == "M8[D]"
+        coarse = value if is_day else value.astype(f"{value.dtype.kind}8[us]")
+        value = coarse.item() if coarse == value else str(value)
+    elif getattr(value, "nanosecond", 0):  # a pandas time that Python's own cannot hold
+        return plain(value.to_datetime64())
+    elif isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, tuple):
         return tuple(map(plain, value))
     if isinstance(value, float) and value.is_integer():
         return int(value)  # a column of integers turns to floats when it gains a null
-    if isinstance(value, dt.datetime):
+    if isinstance(value, dt.datetime):  # and a column of dates turns to midnights in pandas
         utc = value.astimezone(dt.UTC) if value.tzinfo else value
-        return dt.datetime.combine(utc.date(), utc.time())
-    return value
+        return (
+            dt.datetime.combine(utc.date(), utc.time()) if utc.time() != dt.time() else utc.date()
+        )
+    if type(value).__name__ in ("Interval", "Period"):
+        return str(value)
+    return value.value if isinstance(value, enum.Enum) else value
 
 
 def to_label(value: Any, column: Hashable) -> str:
     """A level's label. 1, 1.0 and "1" are one level."""
     value = plain(value)
-    if not isinstance(value, str | numbers.Real | Decimal | dt.date):
+    if not isinstance(value, KEY_TYPES) or isinstance(value, bytes):
         raise DataError(f"a {type(value).__name__} cannot be a level of a category", column)
     if isinstance(value, float) and math.isinf(value):
         raise out_of_range(value, column)

@@ -30,7 +30,16 @@ from .compiling import helper, kernel
 from .loading import LARGEST_VALUE, load_block, screen
 from .memory import get, get_pair, store
 from .products import add_products, tile_space, unpack_tiles, whole_tiles
-from .records import Array, fill, merge, merging_space, overflowing_column, packed, record_size
+from .records import (
+    Array,
+    aligned_zeros,
+    fill,
+    merge,
+    merging_space,
+    overflowing_column,
+    packed,
+    record_size,
+)
 from .tally import COUNT, FACTORS, TOTALS, count_nonzero, weigh_rows
 from .vectors import LANES, pair
 
@@ -58,10 +67,8 @@ def work_space(shape: Shape, rows: int, weighted: bool) -> tuple[object, ...]:
     longest = 512 if dense <= 4 or dense > 32 else 256
     pitch = min(longest, -(-max(rows, 1) // LANES) * LANES) + LANES
     span = (dense + shape.categories + 3) * pitch
-    block = np.zeros((3 if weighted else 1) * span + LANES)
-    aligned = block[-block.ctypes.data % 64 // 8 :] if rows > longest else block
     return (
-        aligned,
+        aligned_zeros((3 if weighted else 1) * span),
         pitch,
         span if weighted else 0,
         np.zeros(tile_space(dense)),

@@ -25,7 +25,7 @@ from .factoring import (
     regress,
 )
 from .memory import MANY_PROBLEMS, Problems, entry, entry_pair, get, set_entry, store
-from .records import Array
+from .records import Array, aligned_zeros
 from .vectors import LANES, if_above, larger, pair, rounded, splat
 
 RESIDUAL, EXPLAINED, TRACE = range(3)
@@ -46,9 +46,8 @@ class Batch(NamedTuple):
 
 def new_batch(order: Array, intercept: bool, ridge: float, errors: bool, decays: bool) -> Batch:
     length = len(factoring.factoring_space(len(order), MANY_PROBLEMS))
-    raw = np.zeros(6 * length + LANES)
-    aligned = raw[-raw.ctypes.data % 64 // 8 :][: 6 * length]
-    return Batch(order, intercept, ridge, errors, decays and errors, aligned.reshape(6, length))
+    spaces = aligned_zeros(6 * length).reshape(6, length)
+    return Batch(order, intercept, ridge, errors, decays and errors, spaces)
 
 
 def result_size(terms: int, errors: bool) -> int:

@@ -19,6 +19,13 @@ Array = np.ndarray
 LARGEST_SUM = 1e304  # leaves room for the anchors of `products`, and for centring
 
 
+def aligned_zeros(count: int) -> Array:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    raw = np.zeros(count + 8)
+    start = -raw.ctypes.data % 64 // 8
+    return raw[start : start + count]
+
+
 def record_size(columns: int) -> int:
     return columns * (columns + 2)
 

@@ -5,6 +5,7 @@ import math
 from collections.abc import Hashable
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
@@ -16,11 +17,14 @@ from ..kernels.sums import Sums
 from ..solving.state import State
 from .storage import Header
 
+_TICK = dt.timedelta(microseconds=1)
 _TAGGED: dict[str, tuple[type, Any, Any]] = {
     "datetime": (dt.datetime, dt.datetime.isoformat, dt.datetime.fromisoformat),
     "date": (dt.date, dt.date.isoformat, dt.date.fromisoformat),
     "bytes": (bytes, bytes.hex, bytes.fromhex),
     "decimal": (Decimal, str, Decimal),
+    "uuid": (UUID, str, UUID),
+    "microseconds": (dt.timedelta, lambda span: str(span // _TICK), lambda text: int(text) * _TICK),
     "float": (float, repr, float),
 }
 

@@ -15,7 +15,7 @@ from ..inputs.batches import naming_errors, read_batch, read_tables
 from ..inputs.keys import Keys, key_column, plain_key, read_keys
 from ..inputs.options import Options
 from ..inputs.schema import TIME, Schema
-from ..inputs.values import checked_number
+from ..inputs.values import KEY_TYPES, checked_number
 from ..kernels.keys import number_values, sort_by_code
 from ..kernels.records import LARGEST_SUM
 from ..kernels.rows import OutOfRange, Rows
@@ -225,12 +225,19 @@ class Grouped(Mergeable):
             sums.tally[0, [MISSING, KEYLESS]] += self._keyless
             return Accumulator.from_state(State(state.schema, sums))
 
-    def drop(self, keys: Iterable[Any] = (), *, idle_since: Any = None) -> list[Hashable]:
-        """Forget some keys, and any with no row at or after the time `idle_since`. Returns them."""
+    def drop(self, keys: Any = None, *, idle_since: Any = None) -> list[Hashable]:
+        """Forget and return a key, a list of keys, or those with no row from `idle_since` on."""
         with self._lock:
             state = self.state()
             gone = np.zeros(len(state.sums), bool)
-            named = map(plain_key, [keys] if isinstance(keys, str) else keys)
+            named = map(
+                plain_key,
+                [keys]
+                if isinstance(keys, (*KEY_TYPES, tuple, np.generic))
+                else ()
+                if keys is None
+                else keys,
+            )
             gone[[self._slots[key] for key in named if key in self._slots]] = True
             if idle_since is not None:
                 if len(gone) and (state.schema.timed is False or np.isinf(state.sums.clock).all()):

@@ -13,6 +13,7 @@ from ..errors import listing
 from ..inputs.batches import number_column, parallel_table
 from ..inputs.schema import WEIGHT, label_of
 from ..inputs.tables import new_frame
+from ..inputs.values import out_of_range
 from ..kernels import factoring, tally
 from ..kernels.doubled import Doubled
 from . import figures
@@ -346,6 +347,8 @@ class Fit:
         centre, variance = self._predictions(rows), self._variance_of_mean(rows)
         if not mean:
             weights = number_column(parallel_table(w, WEIGHT, len(centre)).column(0), WEIGHT)
+            if (weights < 0).any():
+                raise out_of_range(float(np.nanmin(weights)), WEIGHT)
             variance += figures.ratio(self.sigma**2, weights)
         margin = figures.t_critical(level, self.df_inference) * np.sqrt(variance)
         return rows.result(centre - margin), rows.result(centre + margin)

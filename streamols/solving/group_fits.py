@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import DataError
+from ..inputs.keys import plain_key
 from ..inputs.tables import new_frame
 from ..kernels.many_solves import new_batch, result_size, solve_records
 from ..kernels.tally import COUNT, MISSING
@@ -63,10 +64,10 @@ class GroupFits(Mapping[Hashable, Fit]):
         return iter(self._slots)
 
     def __contains__(self, key: object) -> bool:
-        return key in self._slots
+        return plain_key(key) in self._slots
 
     def __getitem__(self, key: Hashable) -> Fit:
-        state = State(self._state.schema, self._state.sums.take([self._slots[key]]))
+        state = State(self._state.schema, self._state.sums.take([self._slots[plain_key(key)]]))
         try:
             state.check_scale()
         except DataError as error:  # one group never fails the others
@@ -166,6 +167,10 @@ class GroupFits(Mapping[Hashable, Fit]):
             if len(widths) == 1 and 0 not in widths
             else [keys]
         )
+        kinds = [{float if type(key) is int else type(key) for key in part} for part in parts]
+        parts = [
+            p if len(kind) < 2 else list(map(str, p)) for p, kind in zip(parts, kinds, strict=True)
+        ]
         names = [str(name) for name in self._key_names]
         if len(names) != len(parts):
             names = ["key"] if len(parts) == 1 else [f"key{at}" for at in range(len(parts))]

@@ -306,3 +306,30 @@ def test_float64_input_is_not_copied(wrap):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1_000_000
+
+
+def test_pandas_rows_and_nulls_as_events():
+    acc = so.Accumulator()
+    for (_, row), y in zip(pd.DataFrame({"x": BX}, dtype=float).iterrows(), BY, strict=True):
+        acc.update(row, y)
+    for x, y, w in [(pd.NA, 1.0, 1), (1.0, pd.NA, 1), (1.0, 1.0, Decimal("NaN"))]:
+        acc.update({"x": x}, y, w)
+    assert (*acc.solve().beta, acc.n_missing) == approx((2.2, 0.6, 3))
+
+
+def test_bins_periods_and_dates_as_levels():
+    assert learned(pd.DataFrame({"c": pd.cut(BX, [0, 2, 5])}), BY).terms == (
+        "Intercept",
+        "c[(2, 5]]",
+    )
+    days = pl.DataFrame({"c": [dt.date(2024, 1, 1 + x % 2) for x in BX]})
+    acc = learned(days, BY, categories=["c"]) + learned(days.to_pandas(), BY, categories=["c"])
+    assert acc.terms == ("Intercept", "c[2024-01-02]")
+
+
+def test_an_empty_frame_fixes_nothing_and_a_name_is_not_a_column():
+    acc = learned(pd.DataFrame(), [])
+    acc.update_many(pl.DataFrame({"x": BX}, schema={"x": pl.Int128}), BY)
+    assert acc.solve().beta == approx([2.2, 0.6])
+    with pytest.raises(so.DataError, match="not its name"):
+        acc.update_many({"x": BX}, "x")

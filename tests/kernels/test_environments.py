@@ -37,9 +37,14 @@ def expected():
     return run("-c", FIT + "print(fit())", NUMBA_NUM_THREADS="1")
 
 
-def test_the_kernels_tests_pass_with_bounds_checks_on_a_processor_without_avx512():
+@pytest.mark.parametrize("without_avx512", [False, True])
+def test_the_kernels_tests_pass_with_bounds_checks(without_avx512):
     is_x86 = platform.machine().lower() in ("x86_64", "amd64")
-    older = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"} if is_x86 else {}
+    older = (
+        {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
+        if is_x86 and without_avx512
+        else {}
+    )
     run("-m", "pytest", "-q", "tests/kernels/test_accumulating.py", NUMBA_BOUNDSCHECK="1", **older)
 
 

@@ -1,6 +1,7 @@
 """A fit for each key."""
 
 import datetime as dt
+import uuid
 
 import numpy as np
 import pandas as pd
@@ -73,7 +74,7 @@ def test_one_key_is_one_group_however_it_is_typed():
     groups.update_many(pl.Series([dt.date(2024, 1, 2)]), [1], [1])
     groups.update(dt.date(2024, 1, 2), 1, 1)
     counts = {key: groups[key].nobs for key in groups}
-    assert counts == {1: 3, dt.datetime(2024, 1, 1): 2, dt.date(2024, 1, 2): 2}
+    assert counts == {1: 3, dt.date(2024, 1, 1): 2, dt.date(2024, 1, 2): 2}
 
 
 def test_a_degenerate_group_has_its_reason_and_fails_no_other():
@@ -141,3 +142,31 @@ def test_decay_by_rows_merges_only_for_different_keys():
     for call in (lambda: a + a, (a + b).total):
         with pytest.raises(so.StateError, match="order"):
             call()
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        [2**63 + 1, 2**63 + 2, 1],
+        [2**53 + 1, 2**53, 0.5],
+        np.arange(3).astype("M8[ns]"),
+        pd.date_range("2024", periods=3, tz="US/Eastern"),
+        pd.period_range("2024", periods=3, freq="M"),
+        pd.to_timedelta([1, 2, 3], "s"),
+        [uuid.UUID(int=number) for number in range(3)],
+        [("a", 1), ("a", 2), ("b", 1)],
+        [1, "1", 2.5],
+    ],
+    ids=lambda keys: str(keys[0]),
+)
+def test_keys_stay_apart_and_can_be_saved_found_and_dropped(keys):
+    groups = so.from_bytes(grouped(keys, [1, 2, 3], [4, 5, 6]).to_bytes())
+    assert [groups.solve()[key].coef["Intercept"] for key in keys] == [4, 5, 6]
+    assert len(groups.solve().to_frame("pandas")) == 6
+    del groups[keys[0]]
+    assert (len(groups.drop(next(iter(groups)))), len(groups)) == (1, 1)
+
+
+def test_a_key_that_could_not_be_saved_is_refused_at_once():
+    with pytest.raises(so.DataError, match="cannot be a key"):
+        so.Grouped().update(object(), 1, 1)
