@@ -71,7 +71,7 @@ class _LeastSquares(base.Estimator):
         self._add_plain = state._events.add_plain  # a call fewer is a tenth of an event's time
 
     def __getstate__(self) -> dict[str, Any]:
-        return self._get_params() | {"_state": self._state}
+        return {name: v for name, v in vars(self).items() if name not in ("_tracker", "_add_plain")}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes)

@@ -58,6 +58,8 @@ class OLSRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             accumulator = Accumulator(names, intercept=self.fit_intercept)
         else:
             accumulator = self.accumulator_.copy()
+            if accumulator.options.intercept != self.fit_intercept:
+                raise ValueError("fit_intercept has changed since the first rows; call fit")
         accumulator.update_many(X, y, weights)
         fits = [accumulator.solve(target=name, ridge=self.alpha) for name in accumulator.targets]
         beta = np.nan_to_num([fit.beta for fit in fits])

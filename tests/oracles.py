@@ -44,7 +44,7 @@ def assert_same_fit(actual, expected, digits=13):
         assert_digits([found[term] for term in wanted], values(wanted), digits)
 
 
-def _inverse(matrix):
+def inverse(matrix):
     size = len(matrix)
     rows = np.hstack([matrix, np.eye(size, dtype=int).astype(object) * Fraction(1)])
     for i in range(size):
@@ -79,11 +79,11 @@ def exact_fit(X, y, w=None, decay=None, intercept=True):
     if intercept:
         Z = np.hstack([rational(np.ones((len(y), 1))), Z])
     w, d = (rational(np.ones(len(y)) if given is None else given) for given in (w, decay))
-    inverse = _inverse((Z.T * (w * d)) @ Z)
-    slopes = inverse @ ((Z.T * (w * d)) @ y)
+    bread = inverse((Z.T * (w * d)) @ Z)
+    slopes = bread @ ((Z.T * (w * d)) @ y)
     rss = (w * d) @ (y - Z @ slopes) ** 2
-    spread = inverse @ ((Z.T * (w * d * d)) @ Z)
+    spread = bread @ ((Z.T * (w * d * d)) @ Z)
     freedom = d.sum() - spread.trace()
-    variances = (spread @ inverse).diagonal()
+    variances = (spread @ bread).diagonal()
     errors = [_root(rss / freedom * each) if freedom else math.nan for each in variances]
     return Exact(slopes, slopes.astype(float), np.array(errors))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import streamols as so
-from tests.oracles import SHARED, assert_digits, exact_fit, learned, rational, values
+from tests.oracles import SHARED, assert_digits, exact_fit, inverse, learned, rational, values
 
 NIST = [
     *("Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley"),
@@ -99,3 +99,27 @@ def test_exact_collinearity_survives_millions_of_rows_on_threads():
     assert fit.aliased == ("x2",)
     parts = (learned(X[at::500], y[at::500]) for at in range(500))
     assert_digits(so.merge(parts).solve().beta, fit.beta, 15)
+
+
+@pytest.mark.parametrize(("degree", "digits"), [(2, 13), (3, 10)])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_robust_errors_of_a_polynomial_in_years(degree, digits, weighted):
+    rng = np.random.default_rng(0)
+    X, y = rng.uniform(1990, 2020, (300, 1)) ** np.arange(1, degree + 1), rng.standard_normal(300)
+    w = rng.integers(1, 9, 300) / 4 if weighted else None
+    Z, weights = rational(np.column_stack([np.ones(300), X])), rational(w) if weighted else 1
+    scores = inverse((Z.T * weights) @ Z) @ (
+        Z.T * weights * (rational(y) - Z @ exact_fit(X, y, w).slopes)
+    )
+    expected = np.sqrt((scores**2).sum(axis=1).astype(float) * 300 / (299 - degree))
+    for fit in every_way(X, y, w, robust=True):
+        assert_digits(values(fit.stderr), expected, digits)
+
+
+def test_robust_errors_with_no_digits_left_are_nan():
+    rng = np.random.default_rng(0)
+    fit = learned(
+        rng.uniform(1990, 2020, (300, 1)) ** np.arange(1, 5), rng.random(300), robust=True
+    ).solve()
+    assert np.isnan(values(fit.stderr)).all()
+    assert "ill-conditioned" in fit.reason

@@ -15,7 +15,7 @@ from scipy import stats
 import streamols as so
 from streamols.models.tracker import Tracker
 from streamols.river import MultiOLSRegressor, OLSRegressor
-from tests.oracles import BX, BY, _inverse, learned, rational
+from tests.oracles import BX, BY, inverse, learned, rational
 
 OPTIONS = [{}, {"ridge": 0.5}, {"half_life": 30}, {"window": 40}, {"intercept": False}]
 
@@ -36,7 +36,7 @@ def test_every_prediction_matches_an_exact_refit(dataset):
     for step, (x, y) in enumerate(dataset):
         z, prediction = rational([1, *x.values()]), model.predict_one(x)
         try:
-            exact = z @ _inverse(gram) @ moments if step else 1 / 0
+            exact = z @ inverse(gram) @ moments if step else 1 / 0
         except ZeroDivisionError:
             assert not checked
         else:

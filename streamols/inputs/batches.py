@@ -34,6 +34,13 @@ def feature_names(schema: Schema, width: int) -> list[Hashable]:
     return positional_names(known, width, "x", "X")
 
 
+def column_names(schema: Schema, table: Table) -> list[Hashable]:
+    """A series goes by its name, unless the model's one feature never had one."""
+    if isinstance(table.label, str) and schema.features != ["x0"]:
+        return [table.label]
+    return feature_names(schema, table.width) if table.names is None else table.names
+
+
 def target_names(schema: Schema, width: int) -> list[Hashable]:
     known = [target.name for target in schema.targets]
     return positional_names(known, width, "y", "y") if known or width != 1 else [None]
@@ -140,7 +147,7 @@ def read_batch(
     times = None if t is None else parallel_table(t, TIME, table.length)
     if not table.length and not table.names and not whole:
         return
-    names = feature_names(schema, table.width) if table.names is None else table.names
+    names = column_names(schema, table)
     draft.match_features(names)
     places = locate(draft.schema.features, names, schema.options.sparse)
     given = outcomes.names or target_names(schema, outcomes.width)

@@ -19,7 +19,7 @@ import numpy as np
 
 from ..errors import DataError
 from ..kernels.rows import Rows, columns_of
-from .batches import feature_names, target_names
+from .batches import column_names, feature_names, target_names
 from .schema import CATEGORICAL, TIME, WEIGHT, Draft, Kind, Schema
 from .tables import Table
 from .values import checked_number, out_of_range
@@ -142,8 +142,7 @@ class Events:
             self._make_room(stop)
         if not self._all_numbers or schema.timed or (start and self._timed):
             return False
-        names = feature_names(schema, X.width) if X.names is None else X.names
-        if names != schema.features or y.names or y.width != 1:
+        if column_names(schema, X) != schema.features or y.names or y.width != 1:
             return False
         rows = self.buffer[start:stop]
         rows[:, :2], rows[:, 2:3], rows[:, 3 : 3 + X.width] = (1.0, 0.0), y.matrix, X.matrix
@@ -247,5 +246,8 @@ class Events:
         self.count, self.keys = 0, []
         self.epoch += 1
         if schema is not self.schema:
-            self.schema = schema
+            self.schema, self._adopted = schema, None
+            self.buffer = np.empty(
+                (0, FIRST_SLOT)
+            )  # its slots may now be fewer, or in another order
             self.disarm()

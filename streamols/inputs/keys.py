@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import DataError
+from ..errors import DataError, listing
 from ..kernels.keys import number_values
 from .columns import Distinct, distinct
 from .tables import Table
@@ -42,7 +42,16 @@ def key_column(values: np.ndarray | Distinct) -> tuple[np.ndarray, list[Hashable
     return np.array([*renumbered, -1])[codes], list(numbering)[1:]
 
 
-def read_keys(keys: Any, length: int) -> Keys:
+def key_order(names: tuple[Hashable, ...], known: tuple[Hashable, ...]) -> list[int] | None:
+    """Where each known key column is among `names`; None if they cannot be matched by name."""
+    if not names or not known or len(names) == len(known) == 1:
+        return None
+    if set(names) != set(known):
+        raise DataError(f"the keys are {listing(known)}, not {listing(names)}")
+    return [names.index(name) for name in known]
+
+
+def read_keys(keys: Any, length: int, known: tuple[Hashable, ...] = ()) -> Keys:
     """A column of keys, or a table whose rows are tuple keys."""
     if isinstance(keys, list | tuple) and keys and isinstance(keys[0], tuple):
         keys = np.fromiter(keys, object, len(keys))
@@ -51,7 +60,10 @@ def read_keys(keys: Any, length: int) -> Keys:
         shape = (table.length, table.width)
         raise DataError(f"keys has the wrong shape: {shape}, where X has {length} rows")
     names = tuple(table.names or ([] if table.label is None else [table.label]))
-    columns = [key_column(table.column(at, exact=True)) for at in range(table.width)]
+    columns = [
+        key_column(table.column(at, exact=True))
+        for at in key_order(names, known) or range(table.width)
+    ]
     if len(columns) == 1:
         return Keys(*columns[0], names)
     present = np.flatnonzero(np.min([codes for codes, _ in columns], axis=0) >= 0)

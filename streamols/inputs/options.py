@@ -88,12 +88,20 @@ class Options:
         return self.weights == "frequency"
 
     @property
+    def most_columns(self) -> int:
+        """Levels included; the constant and the first target are not counted."""
+        return 32 if self.robust else 4096
+
+    @property
     def safe_size(self) -> float:
         """No number of rows with values under this size can overflow the sums."""
         return 1e35 if self.robust else 1e80
 
-    def require_same(self, other: Options) -> None:
+    def require_same(self, other: Options, categories_in_both: Iterable[Hashable]) -> None:
         for option in SHARED_OPTIONS:
             mine, theirs = getattr(self, option), getattr(other, option)
-            if set(mine) != set(theirs) if option == "categories" else mine != theirs:
+            differ = mine != theirs
+            if option == "categories":
+                differ = (set(mine) ^ set(theirs)).difference(categories_in_both)
+            if differ:
                 raise StateError(f"the states differ in {option}: {mine!r} and {theirs!r}")

@@ -9,7 +9,7 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Collection, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -20,7 +20,6 @@ from ..kernels.accumulating import Shape
 from .options import Options
 from .values import checked_number, is_missing, is_time, plain, reads_as_number, to_label
 
-MOST_COLUMNS, MOST_ROBUST_COLUMNS = 4096, 32
 INTERCEPT, WEIGHT, TIME = "Intercept", "w", "t"
 
 
@@ -135,10 +134,35 @@ class Schema:
         )
         return out
 
+    def narrowed(self, matrix: np.ndarray) -> tuple[Schema, np.ndarray]:
+        """The schema of just the levels and sparse features that some rows have, and those rows."""
+        is_used: Any = matrix.any(axis=0) | (
+            not self.options.sparse or self.options.features is not None
+        )
+        is_used[len(self.inputs) :] = True
+        is_used[[self.inputs.index(target) for target in self.targets]] = True
+        names = {name for name, used in zip(self.inputs, is_used, strict=False) if used}
+        codes = matrix[:, len(self.numbers) : len(self.inputs)]
+        present = np.union1d(codes[codes > 0], [0])
+        codes[codes > 0] = np.searchsorted(present, codes[codes > 0])
+        renumbered = dict(zip(present.tolist(), range(len(present)), strict=True))
+        levels = {
+            level: renumbered[code] for level, code in self.levels.items() if code in renumbered
+        }
+        kinds = {name: kind for name, kind in self.kinds.items() if name in names}
+        return Schema(self.options, kinds, levels, self.timed), matrix[:, is_used]
+
     def union(self, other: Schema) -> Schema:
         """The schema of a merge, or an error that names what differs."""
-        self.options.require_same(other.options)
-        if self.is_fixed and other.is_fixed and set(self.features) != set(other.features):
+        # Text is a category whether or not it was declared one.
+        agreed = [name for name in self.level_columns if name in other.level_columns]
+        self.options.require_same(other.options, agreed)
+        if (
+            not self.options.sparse
+            and self.is_fixed
+            and other.is_fixed
+            and set(self.features) != set(other.features)
+        ):
             odd = [
                 f for f in self.features + other.features if (f in self.kinds) != (f in other.kinds)
             ]
@@ -146,6 +170,15 @@ class Schema:
         if not self.kinds and other.kinds:
             return other.union(self)
         draft = Draft(self)
+        if (
+            self.options.sparse
+            and self.options.features
+            and other.kinds
+            and not other.options.features
+        ):
+            draft = Draft(
+                replace(self, options=other.options)
+            )  # new keys are taken, whichever is first
         try:
             draft.add_features([name for name in other.features if name not in self.kinds])
             draft.match_targets([target.name for target in other.targets], whole=True)
@@ -182,7 +215,7 @@ class Draft:
         self._schema, self._shared = None, False
 
     def check_size(self, name: Hashable) -> None:
-        most = MOST_ROBUST_COLUMNS if self.options.robust else MOST_COLUMNS
+        most = self.options.most_columns
         if len(self.kinds) + len(self.levels) <= most:
             return
         owners = [owner for owner, _ in self.levels]
@@ -202,9 +235,13 @@ class Draft:
         if not names:
             return
         self._edit()
+        taken = set(map(str, self.kinds))
         for name in names:
             if name == INTERCEPT and self.options.intercept:
                 raise DataError("the name is taken; rename it, or pass intercept=False", name)
+            if str(name) in taken:
+                raise DataError(f"another column is called {str(name)!r}; rename one", name)
+            taken.add(str(name))
             declared = name in self.options.categories
             self.kinds[plain(name)] = Kind.CATEGORY if declared else Kind.UNKNOWN
         self.check_size(name)

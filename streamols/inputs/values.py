@@ -95,6 +95,8 @@ def plain(value: Any) -> Any:
         value = value.item()
     if isinstance(value, tuple):
         return tuple(map(plain, value))
+    if isinstance(value, Decimal) and value.is_finite() and value == value.to_integral_value():
+        return int(value)
     if isinstance(value, float) and value.is_integer():
         return int(value)  # a column of integers turns to floats when it gains a null
     if isinstance(value, dt.datetime):  # and a column of dates turns to midnights in pandas

@@ -6,13 +6,14 @@ import numpy as np
 
 from .accumulating import Shape, accumulate, work_space
 from .fourth_moments import BLOCK, pair_count, pair_products
-from .records import Array, merge_all, merging_space
+from .products import tile_space, whole_tiles
+from .records import Array, aligned_zeros, merge_all, merging_space
 from .rows import OutOfRange, Rows, address_table, columns_of
 from .tally import TOTALS
 from .threads import in_parts
 from .vectors import LANES
 
-_PRODUCTS_AT_ONCE = 1_500_000
+_PRODUCTS_AT_ONCE = 400_000
 
 
 class Overflow(OverflowError):
@@ -69,39 +70,58 @@ def add_rows(
 
 
 def add_pair_products(
-    records: Array,
-    origins: Array,
-    shape: Shape,
-    rows: Rows,
-    factors: Array | None,
-    edges: Array | None,
+    records: Array, origins: Array, shape: Shape, rows: Rows, weights: Array, edges: Array | None
 ) -> None:
-    """Add the rows' pairwise products about `origins` to records in place. See `fourth_moments`."""
+    """Add the rows' pairwise products about `origins` to records in place. See `fourth_moments`.
+
+    `weights` is 0 for a row that is not used.
+    """
     k, table = shape.columns, address_table(rows.values)
     pairs = Shape(pair_count(k) - 1, 0, 0)
-    edges = np.array([0, rows.count]) if edges is None else edges
-    step = min(_PRODUCTS_AT_ONCE // pairs.columns, rows.count + 1) // BLOCK * BLOCK + BLOCK
-    products, block = np.empty((pair_count(k), step + LANES)), np.zeros((k + len(table)) * BLOCK)
-    for start in range(0, rows.count, step):
-        part = slice(start, min(start + step, rows.count))
-        first, last = np.searchsorted(edges, start, "right") - 1, np.searchsorted(edges, part.stop)
-        bounds = np.clip(edges[first : last + 1], start, part.stop) - start
-        pair_products(products, table, shape.numbers, k, origins[first:last], bounds, start, block)
-        weights = None if rows.weights is None else rows.weights[part]
-        chunk = Rows(part.stop - start, columns_of(products[1:].T), weights)
-        tallies = np.zeros((last - first, TOTALS + pairs.inputs + pairs.columns))
-        try:
-            add_rows(
-                records[first:last],
-                tallies,
-                pairs,
-                chunk,
-                None if factors is None else factors[part],
-                bounds,
-                True,
+    size, is_weighted = pairs.columns, rows.weights is not None
+    a, b = np.tril_indices(size)
+
+    def add(into: Array, about: Array, bounds: Array) -> None:
+        step = max(min(_PRODUCTS_AT_ONCE // size, bounds[-1] - bounds[0]), 1)
+        products, dense = np.empty((size, step + 2 * LANES)), whole_tiles(size)
+        lengths = len(table) * BLOCK, 2 * k * BLOCK, 2 * dense * (BLOCK + LANES), tile_space(size)
+        space, highs = [aligned_zeros(length) for length in lengths], columns_of(products[1:].T)
+        for start in range(bounds[0], bounds[-1], step):
+            stop = min(start + step, bounds[-1])
+            slots = slice(
+                np.searchsorted(bounds, start, "right") - 1, np.searchsorted(bounds, stop)
             )
-        except (OutOfRange, Overflow) as error:
-            raise Overflow(larger_column(error.column + isinstance(error, OutOfRange))) from None
+            cuts, part = np.clip(bounds[slots.start : slots.stop + 1], start, stop), into[slots]
+            given, corrections = weights[start:stop], np.zeros((len(part), 2 * len(a)))
+            pair_products(
+                products, corrections, table, shape.numbers, about[slots], cuts, given, *space
+            )
+            chunk = Rows(stop - start, highs, given if is_weighted or not given.all() else None)
+            tallies = np.zeros((len(part), TOTALS + pairs.inputs + size))
+            add_rows(part, tallies, pairs, chunk, None, cuts - start, frequency=True)
+            lows, own = corrections[:, : len(a)], part[:, :size]
+            if own.any():  # the products have origins of their own
+                first = lows[:, b == 0]
+                lows = lows - own[:, a] * first[:, b] - own[:, b] * first[:, a]
+            part[:, size + len(a) :] += lows
+
+    def add_share_of_rows(start: int, stop: int) -> Array:
+        part = np.zeros_like(records) if start else records
+        add(part, origins, np.array([start, stop]))
+        return part
+
+    try:
+        if edges is not None and len(records) > 1:
+            add(records, origins, edges)
+            return
+        for other in in_parts(add_share_of_rows, rows.count, rows.count * size * size / 30)[1:]:
+            check_overflow(merge_all(records[0], other, np.ones(1), size, merging_space(size)))
+    except (OutOfRange, Overflow) as error:
+        is_value = isinstance(error, OutOfRange) and error.column < pairs.numbers
+        pair = (
+            error.column + 1 if is_value else 0 if isinstance(error, OutOfRange) else error.column
+        )
+        raise Overflow(larger_column(pair)) from None
 
 
 def larger_column(pair: int) -> int:

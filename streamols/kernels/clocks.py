@@ -92,3 +92,11 @@ def scan_times(
                     start += 1
             starts[row] = start
     return -1
+
+
+@kernel
+def decayed_totals(values: Array, clocks: Array, edges: Array, half_life: float) -> None:
+    """Turn values into their running totals under decay, starting afresh at each edge."""
+    for slot in range(len(edges) - 1):
+        for row in range(edges[slot] + 1, edges[slot + 1]):
+            values[row] += values[row - 1] * decay_factor(clocks[row] - clocks[row - 1], half_life)

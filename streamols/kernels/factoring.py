@@ -142,6 +142,7 @@ def factor(
     extra, zero = size * pitch, splat(pair(0.0, 0.0))
     pending = extra + _PENDING * pitch
     weight = mean_weight = entry_pair(work, 0, problems)
+    penalty = if_above(high_part(weight), 0.0, splat(ridge), 0.0)
     for j in range(size):
         row, own = j * pitch, extra + j
         origin = entry(work, own + ORIGIN * pitch, problems)
@@ -169,7 +170,7 @@ def factor(
             set_entry(work, row + i, problems, multiple)
         _eliminate(work, pending, j, size, pitch, problems)
 
-        centred = entry_pair(work, row + j, problems) + (ridge if 0 < j < terms else 0.0)
+        centred = entry_pair(work, row + j, problems) + (penalty if 0 < j < terms else splat(0.0))
         noise = larger(scale * 2.0**-100, SMALLEST_SUM)
         pivot = centred = if_above(high_part(centred), noise, centred, 0.0)
         if not intercept:

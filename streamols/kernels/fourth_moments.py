@@ -2,17 +2,19 @@
 
 A squared residual times two columns is a combination of products of four columns, whatever the
 coefficients turn out to be. So the products of two, taken about the sums' origin, go through the
-usual kernel as columns of a second record, in the order of a packed triangle. Rounding each to
-float64 costs 2^-53 of the signal, not of its square.
+usual kernel as columns of a second record, in the order of a packed triangle. That kernel takes
+float64, so it gets their high parts. The sums of high times low parts are 2^-53 the size, so plain
+float64 serves for them.
 """
 
 from typing import Any
 
 from .compiling import helper, kernel
 from .loading import load_block
-from .memory import get, get_pair, load, store
+from .memory import get, get_pair, load, load_pair, store
+from .products import add_cross_products, unpack_tiles
 from .records import Array, fill, packed
-from .vectors import LANES, exact_sum, high_part
+from .vectors import LANES, exact_sum, high_part, if_above, low_part, pair, splat
 
 BLOCK = 256
 
@@ -21,47 +23,66 @@ def pair_count(columns: int) -> int:
     return columns * (columns + 1) // 2
 
 
+@helper
+def _shifted_columns(
+    shifted: Array, loaded: Array, inputs: int, numbers: int, origin: Array, rows: int
+) -> None:
+    """The constant, the numbers less their origin, and the indicators."""
+    for at in range(0, len(shifted) >> 1, LANES):
+        store(shifted, at, splat(pair(1.0 if at < BLOCK else 0.0, 0.0)))
+    for j in range(numbers):
+        for row in range(0, rows, LANES):
+            store(
+                shifted,
+                (1 + j) * BLOCK + row,
+                exact_sum(load(loaded, j * BLOCK + row), -origin[1 + j]),
+            )
+    for j in range(numbers, inputs):
+        for row in range(rows):
+            if get(loaded, j * BLOCK + row) > 0.0:
+                store(shifted, (numbers + int(get(loaded, j * BLOCK + row))) * BLOCK + row, 1.0)
+
+
 @kernel
 def pair_products(
     out: Array,
+    corrections: Array,
     columns: Array,
     numbers: int,
-    k: int,
-    records: Array,
+    origins: Array,
     edges: Array,
-    start: int,
-    block: Array,
+    weights: Array,
+    loaded: Array,
+    shifted: Array,
+    parts: Array,
+    tiles: Array,
 ) -> None:
-    """Write a row of `out` for each pair, from row `start` on. `edges` count from there."""
-    loaded, slot = block[k * BLOCK :], 0
-    for first in range(0, edges[-1], BLOCK):
-        rows = min(BLOCK, edges[-1] - first)
-        load_block(loaded, BLOCK, columns, start + first, rows)
-        fill(block, 0, BLOCK, 1.0)
-        fill(block, (1 + numbers) * BLOCK, k * BLOCK, 0.0)
-        for row in range(rows):
-            while first + row >= edges[slot + 1]:
-                slot += 1
-            origin = records[slot]
-            for j in range(numbers):
-                store(
-                    block, (1 + j) * BLOCK + row, get(loaded, j * BLOCK + row) - get(origin, 1 + j)
-                )
-            for j in range(numbers, len(columns)):
-                code = get(loaded, j * BLOCK + row)
-                if code > 0.0:
-                    store(block, (numbers + int(code)) * BLOCK + row, 1.0)
-                elif code != 0.0:
-                    store(block, row, code)  # a missing level makes the whole row missing
-        for a in range(k):
-            for b in range(a + 1):
-                product = out[packed(a, b)]
-                for row in range(0, rows, LANES):
-                    store(
-                        product,
-                        first + row,
-                        load(block, a * BLOCK + row) * load(block, b * BLOCK + row),
-                    )
+    """Write each pair's high parts as a row of `out`, and each slot's sums of high times low.
+
+    `weights` is 0 for a row that is not used. It and `out` start at the first of `edges`.
+    """
+    k, pitch = origins.shape[1], BLOCK + LANES
+    for slot in range(len(origins)):
+        fill(tiles, 0, len(tiles), 0.0)
+        for first in range(edges[slot], edges[slot + 1], BLOCK):
+            rows, done = min(BLOCK, edges[slot + 1] - first), first - edges[0]
+            load_block(loaded, BLOCK, columns, first, rows)
+            _shifted_columns(shifted, loaded, len(columns), numbers, origins[slot], rows)
+            for row in range(BLOCK):
+                store(loaded, row, get(weights, done + row) if row < rows else 0.0)
+            for a in range(k):
+                for b in range(a + 1):
+                    highs, at = out[packed(a, b)], packed(a, b) * pitch
+                    for row in range(0, rows, LANES):
+                        weight = load(loaded, row)
+                        product = load_pair(shifted, a * BLOCK + row) * load_pair(
+                            shifted, b * BLOCK + row
+                        )
+                        product = if_above(weight, 0.0, product, 0.0)
+                        store(highs, done + row, high_part(product))
+                        store(parts, at + row, pair(high_part(product), low_part(product) * weight))
+            add_cross_products(tiles, parts, pitch, packed(k, 0), rows)
+        unpack_tiles(corrections[slot], tiles, packed(k, 0))
 
 
 @helper

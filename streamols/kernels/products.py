@@ -19,7 +19,7 @@ from .arithmetic import Float
 from .compiling import helper, inlined, intrinsic
 from .memory import get_pair, load, prefetch, reader, store
 from .records import Array, packed
-from .vectors import HAS_AVX512, LANES, fma, lanes_of, number, operation, pair
+from .vectors import HAS_AVX512, LANES, fma, high_part, lanes_of, number, operation, pair
 
 TALL, WIDE = LANES // 2, 2  # as many running sums as the registers hold
 TILE = TALL * WIDE
@@ -155,6 +155,23 @@ def add_products(
                 # Every lane is a multiple of the anchor's last place, so they add exactly.
                 part = pair(_gathered(high - anchor), _gathered(low))
                 store(tiles, _tile_at(i, j), _load_tile(tiles, _tile_at(i, j)) + part)
+
+
+@helper
+def add_cross_products(tiles: Array, block: Array, pitch: int, columns: int, rows: int) -> None:
+    """Add A'B + B'A to `tiles` in plain float64, where A and B are the halves of `block`."""
+    half = len(block) >> 1
+    for i in range(0, columns, TALL):
+        for j in range(0, min(i + TALL, columns), WIDE):
+            one = other = _spread(high_part(_load_tile(tiles, 0)) * 0.0)
+            for row in range(0, rows, LANES):
+                left, right = i * pitch + row, j * pitch + row
+                b = _for_each_left(_two_columns(block, half + right, pitch))
+                one = fma(_left_columns(block, left, pitch), b, one)
+                a = _for_each_left(_two_columns(block, right, pitch))
+                other = fma(_left_columns(block, half + left, pitch), a, other)
+            at = _tile_at(i, j)
+            store(tiles, at, _load_tile(tiles, at) + _gathered(one + other))
 
 
 @helper

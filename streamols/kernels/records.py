@@ -104,7 +104,10 @@ def merge(
             b_first, b_second = _moments_about(b, b_factor, k, j, origin)
             mean = (a_first + b_first) / weight
             if weight > 0.0 and mean * (a_first + b_first) > 15 / 16 * (a_second + b_second):
-                origin += mean
+                # The lighter's origin is better still if it will do: a column stuck there adds 0s.
+                lighter = get(b, j) if a_weight >= b_weight else get(a, j)
+                gap, spread = lighter - origin - mean, a_second + b_second - mean * mean * weight
+                origin = lighter if gap * gap * weight <= spread else origin + mean
         store(space, j, origin)
     a_move, b_move = space[k : 5 * k], space[5 * k : 9 * k]
     if moves:

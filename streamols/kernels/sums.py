@@ -133,10 +133,9 @@ class Sums:
         before = self.origin.copy() if self.robust else self.first
         add_rows(self.first, self.tally, self.shape, rows, factors, edges, frequency)
         if self.robust:
-            if rows.weights is not None and not frequency:  # a precision weight enters squared
-                factors = rows.weights if factors is None else rows.weights * factors
+            weights = rows.usable() ** (1 if frequency else 2)  # a precision weight enters squared
             self._moved(self.second, before)
-            add_pair_products(self.second, self.first, self.shape, rows, factors, edges)
+            add_pair_products(self.second, self.origin.copy(), self.shape, rows, weights, edges)
 
     def _moved(self, fourth_moments: Array, origins: Array) -> Array:
         """Move fourth moments, in place, from other origins to those of these sums."""

@@ -6,13 +6,14 @@ import weakref
 from collections.abc import Hashable, Iterable, Iterator, KeysView, Mapping
 from functools import reduce
 from itertools import compress, repeat
+from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
 
 from ..errors import StateError
 from ..inputs.batches import naming_errors, read_batch, read_tables
-from ..inputs.keys import Keys, key_column, plain_key, read_keys
+from ..inputs.keys import Keys, key_column, key_order, plain_key, read_keys
 from ..inputs.options import Options
 from ..inputs.schema import TIME, Schema
 from ..inputs.values import KEY_TYPES, checked_number
@@ -99,7 +100,7 @@ class Grouped(Mergeable):
         with self._lock:
             self._flush()
             batch = list(read_batch(self._held.schema, *read_tables(X, y), w, t))
-            found = read_keys(keys, sum(rows.count for _, _, rows in batch))
+            found = read_keys(keys, sum(rows.count for _, _, rows in batch), self.key_names)
             self._add_batch(batch, found)
             self.key_names = self.key_names or found.names
             self._events.clear(self._held.schema)
@@ -226,7 +227,7 @@ class Grouped(Mergeable):
             return Accumulator.from_state(State(state.schema, sums))
 
     def drop(self, keys: Any = None, *, idle_since: Any = None) -> list[Hashable]:
-        """Forget and return a key, a list of keys, or those with no row from `idle_since` on."""
+        """Forget and return a key, a list of them, or those with no row used from `idle_since`."""
         with self._lock:
             state = self.state()
             gone = np.zeros(len(state.sums), bool)
@@ -287,10 +288,13 @@ class Grouped(Mergeable):
         theirs = other.copy()  # before our own lock, so that a += b and b += a cannot deadlock
         with self._lock:
             mine = self.state()
-            if self.key_names and theirs.key_names and self.key_names != theirs.key_names:
+            if set(self.key_names) != set(theirs.key_names) and self.key_names and theirs.key_names:
                 raise StateError(
                     f"the states differ in their keys: {self.key_names} and {theirs.key_names}"
                 )
+            if order := key_order(theirs.key_names, self.key_names):
+                reorder: Any = itemgetter(*order)
+                theirs._slots = {reorder(key): slot for key, slot in theirs._slots.items()}
             if not self._slots.keys().isdisjoint(theirs._slots):
                 mine.check_order_free(theirs._held)
             schema = mine.schema.union(theirs._held.schema)

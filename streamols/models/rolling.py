@@ -16,7 +16,8 @@ from ..inputs.options import Options, Span, window_lengths
 from ..inputs.schema import TIME, Schema
 from ..inputs.tables import new_frame
 from ..kernels.adding import Overflow
-from ..kernels.clocks import scan_times
+from ..kernels.clocks import decayed_totals, scan_times
+from ..kernels.factoring import SMALLEST_SUM
 from ..kernels.keys import sort_by_code
 from ..kernels.many_solves import new_batch, result_size
 from ..kernels.rows import Rows
@@ -25,7 +26,7 @@ from ..kernels.tally import COUNT, FACTORS, SQUARED_FACTORS, TOTALS
 from ..kernels.threads import in_parts
 from ..solving.design import Design, Reference, choose_design
 from ..solving.state import check_not_tiny
-from ..solving.tables import Results, dropped_levels
+from ..solving.tables import Results
 
 
 def rolling(
@@ -138,8 +139,13 @@ class Path:
         self._library = library_of(like) if library_of(like) in ("pandas", "pyarrow") else "polars"
         self._index = like.index if self._library == "pandas" else None
         self._used = self._in_window(history.weights > 0.0)
-        self._filled = self._level_counts() if design.labels or reference else None
-        self._dropped = dropped_levels(design, self._filled, penalised=False, reference=reference)
+        self._has_level, self._dropped = None, np.zeros((0, len(design.names)), bool)
+        if design.labels or reference:
+            counts, weights = self._level_sizes()
+            self._has_level = (counts > 0.0) & (weights > SMALLEST_SUM)
+            self._dropped = design.unused_levels(
+                counts, weights, penalised=False, reference=reference
+            )
         self._shown: Any = slice(None)
         if len(self._dropped):
             self._shown = ~self._dropped[:, design.shown].all(axis=0)
@@ -158,16 +164,20 @@ class Path:
         np.cumsum(flags, out=running[1:])
         return self._by_input_row(running[1:] - running[self._history.starts])
 
-    def _level_counts(self) -> np.ndarray:
+    def _level_sizes(self) -> tuple[np.ndarray, np.ndarray]:
+        """By row and column, the window's count of each level, and its weight under decay."""
         history = self._history
         counts = np.zeros((len(history.rows), history.k), np.float32)
+        weights = np.zeros(counts.shape) if history.half_life else counts
         codes, used = history.rows[:, history.numbers : -2], history.weights > 0.0
-        counts[:, 0] = self._used
-        for column in range(1 + history.numbers, history.k):
-            counts[:, column] = self._in_window(
-                used & (codes == column - history.numbers).any(axis=1)
-            )
-        return counts
+        for column in [0, *range(1 + history.numbers, history.k)]:
+            has_it = used & (codes == column - history.numbers).any(axis=1) if column else used
+            counts[:, column] = self._in_window(has_it)
+            if history.half_life:
+                running = history.weights * has_it
+                decayed_totals(running, history.clocks, self._edges, history.half_life)
+                weights[:, column] = self._by_input_row(running)
+        return counts, weights
 
     def _slide(self, errors: bool) -> tuple[Results, np.ndarray, np.ndarray]:
         design, history, count = self._design, self._history, len(self._history.rows)
@@ -193,7 +203,12 @@ class Path:
 
     def _solve(self, min_rows: int | None, size: int) -> None:
         history, edges = self._history, self._edges
-        self._waiting = self._used < max(len(self.terms) if min_rows is None else min_rows, 1)
+        terms = (
+            (~self._dropped[:, self._design.shown]).sum(axis=1)
+            if len(self._dropped)
+            else len(self.terms)
+        )
+        self._waiting = self._used < np.maximum(terms if min_rows is None else min_rows, 1)
         if min_rows is None and size:
             self._waiting |= self._by_input_row(
                 np.arange(1 - size, len(history.rows) + 1 - size) < history.starts
@@ -206,10 +221,10 @@ class Path:
         forecast, earlier = np.empty(len(ahead)), history.places[:-1]
         forecast[1:] = ahead[earlier]
         forecast[edges[edges < len(ahead)]] = np.nan
-        if self._filled is not None:  # a level that the earlier rows lack has no forecast
+        if self._has_level is not None:  # a level that the earlier rows lack has no forecast
             for codes in history.rows[1:, history.numbers : -2].T:
                 columns = history.numbers + np.nan_to_num(codes).astype(np.int64)
-                forecast[1:][np.isnan(codes) | (self._filled[earlier, columns] == 0)] = np.nan
+                forecast[1:][np.isnan(codes) | ~self._has_level[earlier, columns]] = np.nan
         self.forecast = self._by_input_row(forecast)
 
     @property

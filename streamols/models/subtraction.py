@@ -61,7 +61,7 @@ def subtract(state: State, removed: State) -> State:
     spread, pivots = factor.row(factoring.TOTAL).rounded(), factor.signed_pivots()
     refuse(_NEVER_ADDED, pivots < -factor.row(factoring.LIMIT).rounded())
     is_one_row = sums.tally[0, COUNT] == 1 and not schema.options.frequency
-    is_constant = (spread == 0.0) & (worn * 2.0 ** (-80 if is_one_row else -10) <= squares)
+    is_constant = (spread == 0.0) & (worn * 2.0 ** (-80 if is_one_row else -24) <= squares)
     is_resolved = np.where(factor.kept, pivots >= 2.0**-54 * worn, spread >= 2.0**-40 * worn)
     refuse(_TOO_FEW_DIGITS, ~(is_resolved | is_constant | (spread >= 2.0**-10 * worn)))
     return left

@@ -10,11 +10,12 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from ..errors import StateError
-from ..inputs.batches import naming_errors, read_batch, read_tables
+from ..inputs.batches import named, naming_errors, read_batch, read_tables
 from ..inputs.options import Options, Span, window_lengths
 from ..inputs.schema import Schema
+from ..kernels.adding import Overflow
 from ..kernels.clocks import cutoffs
-from ..kernels.rows import Rows
+from ..kernels.rows import OutOfRange, Rows
 from ..kernels.tally import LATE
 from ..solving.state import State
 from .encoding import decode_schema, encode_schema, require
@@ -58,20 +59,24 @@ class Window(SingleModel):
         self._now = -math.inf if self.duration else 0.0  # the greatest time, or the rows offered
         self._cutoff, self._used, self._late = -math.inf, 0.0, 0.0
         self._state: State | None = None
+        self._prune_at = 16
 
     def update_many(self, X: Any, y: Any, w: Any = None, *, t: Any = None) -> None:
         """Offer a table's rows in order. See `Accumulator.update_many`."""
         with self._lock:
             self._flush()
+            self._prune()
             batch = list(read_batch(self._schema, *read_tables(X, y), w, t))
             for schema, start, rows in batch:
                 with naming_errors(schema, start):
                     rows.usable()
+                    self._check_size(schema, rows)
             for schema, _, rows in batch:
                 self._add_events(schema, rows)
             self._events.clear(self._schema)
 
     def _add_events(self, schema: Schema, rows: Rows) -> None:
+        self._check_size(schema, rows)
         if schema is not self._schema:
             self._runs.rearrange(lambda matrix: schema.widened(matrix, self._schema))
         self._schema, self._state = schema, None
@@ -91,11 +96,41 @@ class Window(SingleModel):
         self._runs.add(matrix[positions > self._cutoff])
         self._runs.expire(self._cutoff)
 
+    def _check_size(self, schema: Schema, rows: Rows) -> None:
+        """Rows are summed only when solving, too late to refuse one whose products overflow."""
+        if schema.options.robust:
+            try:
+                rows.usable(1e49)
+            except OutOfRange as error:
+                raise named(
+                    Overflow((error.column + 1) * (error.column < len(schema.numbers))), schema
+                ) from None
+
+    def _add_carefully(self, x: Any, y: Any, w: Any, t: Any, key: Hashable = None) -> None:
+        self._prune()
+        super()._add_carefully(x, y, w, t)
+
+    def _prune(self) -> None:
+        """Whenever the columns have doubled, forget levels and sparse features that have left."""
+        if len(self._events.schema.kinds) + len(self._events.schema.levels) < self._prune_at:
+            return
+        self._flush()
+        matrix = np.concatenate(
+            [np.empty((0, self._schema.shape.inputs + 1)), *self._runs.matrices()]
+        )
+        self._schema, matrix = self._schema.narrowed(matrix)
+        self._runs, self._state = Runs(), None
+        self._runs.add(matrix)
+        self._events.clear(self._schema)
+        size = len(self._schema.kinds) + len(self._schema.levels)
+        self._prune_at = min(max(2 * size, 16), (size + self.options.most_columns) // 2 + 1)
+
     def _place_by_time(self, times: np.ndarray, positions: np.ndarray, rows: Rows) -> None:
         """A row with no time is missing, and stays as long as the row before it."""
         limits, before = np.empty(len(times)), self._now
         self._now, self._cutoff = cutoffs(limits, times, before, self.duration), float(limits[-1])
         positions[:] = np.where(np.isnan(times), np.fmax(np.fmax.accumulate(times), before), times)
+        positions[positions == -np.inf] = self._now
         if (late := times <= limits).any():
             self._late += np.count_nonzero(late & (rows.usable() > 0.0))
 

@@ -94,6 +94,8 @@ def anova(
     >>> round(so.anova(acc)["x"].fvalue, 12)
     4.5
     """
+    if isinstance(acc, Fit) and (features, target, cov) != (None, None, None):
+        raise ValueError("a Fit has its features, target and errors already; pass those to solve")
     fit = acc if isinstance(acc, Fit) else state_of(acc).solve(features, target, cov=cov)
     estimate, design = fit._estimate, fit._design
     is_classical = fit.cov_type == "classical" and estimate.has_likelihood

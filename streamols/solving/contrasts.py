@@ -61,6 +61,11 @@ def _equations(design: Design, kept: np.ndarray, hypothesis: Any) -> Iterator[Eq
             if is_kept:
                 yield {name: 1.0}, None
     elif isinstance(hypothesis, str):
+        for feature, level in design.references.items():
+            if f"{feature}[{level}]" in hypothesis and f"{feature}[{level}]" not in "".join(
+                design.terms
+            ):
+                raise ValueError(f"{feature}[{level}] is the reference level; write 0 in its place")
         yield from _parse(hypothesis, design.terms)
     elif isinstance(hypothesis, Mapping):
         yield hypothesis, None

@@ -17,6 +17,8 @@ from ..kernels.sums import Sums
 
 Reference = Mapping[Hashable, object] | None
 
+_SLIGHT = 2.0**-40
+
 
 @dataclass(frozen=True)
 class Design:
@@ -56,26 +58,35 @@ class Design:
         return slice(start, start + count)
 
     def unused_levels(
-        self, filled: np.ndarray, *, penalised: bool, reference: Reference = None
+        self,
+        filled: np.ndarray,
+        weights: np.ndarray,
+        *,
+        penalised: bool,
+        reference: Reference = None,
     ) -> np.ndarray:
-        """For each row of counts by column, which of `names` to leave out.
+        """For each row of counts and of weights by column, which of `names` to leave out.
 
         These are the levels with no rows, and each category's reference. A category that some
-        sparse rows lack needs no reference: those rows are it.
+        sparse rows lack needs no reference: those rows are it. A level with next to no weight is
+        passed over as the reference, since the other levels would then add up to the constant.
         """
-        counts = filled[:, self.order[:-1]]
+        counts, weights = filled[:, self.order[:-1]], weights[:, self.order[:-1]]
         out, slots = np.zeros(counts.shape, bool), np.arange(len(counts))
         has_constant = np.full(len(counts), self.intercept)
         chosen = self._reference_places(reference)
         for feature, labels in self.labels.items():
             span = self.span(feature)
-            out[:, span] = empty = counts[:, span] <= 0.0
+            out[:, span] = empty = (counts[:, span] <= 0.0) | (weights[:, span] <= SMALLEST_SUM)
+            is_slight = empty | (weights[:, span] < _SLIGHT * weights[:, :1])
             if labels and not penalised:
                 complete = counts[:, span].sum(axis=1) >= counts[:, 0] * (1 - 1e-12)
                 complete |= not self.schema.options.sparse
-                first = np.argmin(empty, axis=1)
+                lacking = weights[:, 0] - weights[:, span].sum(axis=1)
+                complete |= lacking < _SLIGHT * weights[:, 0]
+                first = np.argmin(is_slight, axis=1)
                 if feature in chosen:
-                    first = np.where(empty[:, chosen[feature]], first, chosen[feature])
+                    first = np.where(is_slight[:, chosen[feature]], first, chosen[feature])
                 out[slots, span.start + first] |= complete & has_constant
                 has_constant |= complete
         return out
@@ -98,9 +109,12 @@ class Design:
         """The design for one slot's rows: only the levels they have, less the references."""
         if not self.labels and not reference:
             return self
-        filled = weighted_counts(sums)
-        keep = ~self.unused_levels(filled, penalised=penalised, reference=reference)[0]
-        present, seen, references = filled[0, self.order[:-1]] > 0.0, set(), {}
+        weights = sums.diagonal
+        keep = ~self.unused_levels(sums.filled, weights, penalised=penalised, reference=reference)[
+            0
+        ]
+        present = ((sums.filled > 0.0) & (weights > SMALLEST_SUM))[0, self.order[:-1]]
+        seen, references = set(), {}
         for feature, labels in self.labels.items():
             for at, label in enumerate(labels, self.span(feature).start):
                 if present[at]:
@@ -115,16 +129,6 @@ class Design:
             references=references,
             seen=frozenset(seen),
         )
-
-
-def weighted_counts(sums: Sums) -> np.ndarray:
-    """Rows by column, with 0 for a level whose weight has decayed to nothing."""
-    if not sums.half_life:
-        return sums.filled
-    counts, levels = sums.filled.copy(), slice(1 + sums.shape.numbers, None)
-    faded = sums.diagonal[:, levels] <= SMALLEST_SUM
-    counts[:, levels][faded] = 0.0
-    return counts
 
 
 def find_target(schema: Schema, target: Hashable) -> Hashable:

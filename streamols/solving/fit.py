@@ -131,7 +131,9 @@ class Fit:
             return "no usable rows" + (": each had a missing value" if self.n_missing else "")
         if self.n_effective < len(self.terms) or not self.df_resid > 0:
             return f"too few rows: {self.n_effective:g} for {len(self.terms)} terms"
-        return f"constant or collinear: {listing(self.aliased)}" if self.aliased else None
+        if self.aliased:
+            return f"constant or collinear: {listing(self.aliased)}"
+        return "the target is constant" if math.isnan(self.r2) else None
 
     @property
     def _decays(self) -> bool:

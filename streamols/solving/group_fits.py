@@ -16,11 +16,11 @@ from ..kernels.many_solves import new_batch, result_size, solve_records
 from ..kernels.tally import COUNT, MISSING
 from ..kernels.threads import in_parts
 from . import figures
-from .design import Reference, choose_design, weighted_counts
+from .design import Reference, choose_design
 from .estimate import check_penalty, least_squares
 from .fit import Fit
 from .state import State
-from .tables import Results, dropped_levels
+from .tables import Results
 
 
 class GroupFits(Mapping[Hashable, Fit]):
@@ -47,10 +47,11 @@ class GroupFits(Mapping[Hashable, Fit]):
         self._ridge, self._cov = check_penalty(ridge, "ridge"), cov
         self._is_robust = state.covariance_kind(cov) != "classical" and not ridge
         self._features, self._target, self._reference = features, target, reference
-        counts = weighted_counts(state.sums) if self._design.labels or reference else None
-        self._dropped = dropped_levels(
-            self._design, counts, penalised=ridge > 0, reference=reference
-        )
+        self._dropped = np.zeros((0, len(self._design.names)), bool)
+        if self._design.labels or reference:
+            self._dropped = self._design.unused_levels(
+                state.sums.filled, state.sums.diagonal, penalised=ridge > 0, reference=reference
+            )
         shown: Any = np.ones(len(self._design.terms), bool)
         if len(self._dropped):
             shown = ~self._dropped[:, self._design.shown].all(axis=0)

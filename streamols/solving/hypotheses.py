@@ -25,7 +25,7 @@ def wald_statistic(root: Doubled, gaps: Doubled) -> float:
     for _ in range(2):  # the second pass whitens what rounding left of the first
         matrix = root.rounded()
         scales = np.hypot.reduce(matrix, axis=0, initial=0.0)
-        if len(matrix) < len(scales) or not (scales > 0).all():
+        if not 0 < len(scales) <= len(matrix) or not (scales > 0).all():
             return math.nan
         _, sizes, directions = np.linalg.svd(matrix / scales, full_matrices=False)
         whitening = directions.T / scales[:, None] / np.maximum(sizes, 1e-15)

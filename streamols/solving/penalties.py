@@ -142,11 +142,11 @@ def elastic_net_path(
     problem = NetProblem(
         state, state.design(features, target, penalised=True), l1_ratio, standardize
     )
-    if isinstance(alphas, int):
+    if isinstance(alphas, int | np.integer):
         if not l1_ratio:
             raise ValueError("with l1_ratio=0 no penalty makes a slope 0, so list the alphas")
         alphas = (problem.largest_alpha() * np.geomspace(1, 1e-3, alphas)).tolist()
-    if not len(alphas):
-        raise ValueError("alphas is empty")
+    if not np.ndim(alphas) or not len(alphas):
+        raise ValueError("alphas must be a count, or a list of penalties")
     fits = [Fit(estimate) for estimate in problem.estimates(alphas)]
     return PenaltyPath(np.array(alphas, np.float64), fits)

@@ -29,12 +29,16 @@ def _is_scalar(value: Any) -> bool:
 
 def _is_one_row(X: Any, labels: list[Hashable]) -> bool:
     if isinstance(X, Mapping):
-        return all(map(_is_scalar, X.values()))
+        return all(map(_is_scalar, [X[name] for name in labels if name in X] or X.values()))
     if isinstance(X, list | tuple):
         return hasattr(X, "_asdict") or (len(labels) > 1 and bool(X) and _is_scalar(X[0]))
     if hasattr(X, "collect"):
         return False
-    return _is_scalar(X) or (len(labels) > 1 and getattr(X, "ndim", 0) == 1)
+    if getattr(X, "ndim", 0) == 1:  # a pandas row has the features in its index
+        return len(labels) > 1 or any(
+            isinstance(name, str) and name in getattr(X, "index", ()) for name in labels
+        )
+    return _is_scalar(X)
 
 
 class NewRows:

@@ -36,6 +36,16 @@ def make_robust(
     times_residual[np.arange(k)[:, None], triangle_places(np.arange(k))] = residual
     scores = about_origin(regressors, origin) @ times_residual
     meat = products(scores, sums.second[0], pair_count(k), np.arange(pair_count(k))).rounded()
+    # The sums' rounding is felt to the fourth power of the condition number.
+    pairs = np.arange(pair_count(k))
+    sizes = np.sqrt(np.abs(sums.second[0, len(pairs) + pairs * (pairs + 3) // 2]))
+    moved = about_origin(scores, sums.second[0, : len(pairs)]).rounded()
+    if (
+        estimate.rss
+        and (2.0**-52 * (np.abs(moved) @ sizes) > 0.01 * np.sqrt(np.abs(meat).max())).any()
+    ):
+        meat *= np.nan
+        estimate.fault = "the fit is too ill-conditioned, or too exact, for robust errors"
     count = sums.tally[0, COUNT]
     correction = figures.ratio(count, count - estimate.rank) if kind == "HC1" else 1.0
     # An exact fit's residuals would be nothing but the rounding of the products.

@@ -124,8 +124,13 @@ class State:
         design = choose_design(self.schema, features, target)
         design = design.for_rows(self.sums, penalised=penalised, reference=reference)
         for feature, level in () if one_of_many else (reference or {}).items():
-            if (feature, to_label(level, feature)) not in design.seen:
-                raise ValueError(f"the level {level!r} of {feature!r} has no rows in this fit")
+            label = to_label(level, feature)
+            if (feature, label) not in design.seen or design.references.get(
+                feature, label
+            ) != label:
+                raise ValueError(
+                    f"the level {level!r} of {feature!r} has no rows, or next to no weight"
+                )
         return design
 
     def solve(

@@ -44,10 +44,3 @@ class Results:
         errors = np.sqrt(np.maximum(variances, 0.0)) * sigma[:, None]
         errors[aliased | (self.ridge > 0)] = np.nan
         return errors, freedom
-
-
-def dropped_levels(design: Design, filled: np.ndarray | None, **choices: object) -> np.ndarray:
-    """`Design.unused_levels`, or no rows at all where there are no categories."""
-    if filled is None or not (design.labels or choices.get("reference")):
-        return np.zeros((0, len(design.names)), bool)
-    return design.unused_levels(filled, **choices)  # type: ignore[arg-type]

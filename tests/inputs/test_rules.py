@@ -333,3 +333,20 @@ def test_an_empty_frame_fixes_nothing_and_a_name_is_not_a_column():
     assert acc.solve().beta == approx([2.2, 0.6])
     with pytest.raises(so.DataError, match="not its name"):
         acc.update_many({"x": BX}, "x")
+
+
+def test_a_series_goes_by_its_name_and_a_row_by_its_index():
+    frame = pd.DataFrame({"temp": BX, "dewp": BY})
+    acc = learned(frame["temp"], BY)
+    assert acc.terms == ("Intercept", "temp")
+    with pytest.raises(so.DataError, match="'dewp'"):
+        acc.update_many(frame["dewp"], BY)
+    fit = acc.solve()
+    assert fit.predict(frame.iloc[0]) == fit.predict({"temp": 1, "tags": [1, 2]}) == approx(2.8)
+    with pytest.raises(so.DataError, match="another column"):
+        so.Accumulator().update({1: 1.0, "1": 2.0}, 1.0)
+
+
+def test_text_merges_with_the_same_column_declared_a_category():
+    X = {"c": list("ababa")}
+    assert (learned(X, BY) + learned(X, BY, categories=["c"])).nobs == 10

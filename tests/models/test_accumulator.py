@@ -124,3 +124,9 @@ def test_a_fit_is_a_snapshot():
     fit = acc.solve()
     acc.update_many([9, 9], [0, 100])
     assert (fit.nobs, fit.stderr["x0"]) == approx((5, 0.08**0.5))
+
+
+def test_a_revert_may_leave_a_constant_column():
+    acc = learned([0.1, 0.1, 0.1, 7.3], [1, 1, 1, 100])
+    acc.revert(7.3, 100)
+    assert (acc.solve().aliased, acc.solve().beta[0], acc.solve().rss) == (("x0",), approx(1), 0)

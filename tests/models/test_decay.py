@@ -108,3 +108,15 @@ def test_ridge_does_not_decay():
     decay, Z = 2.0 ** (np.arange(-4, 1) / 2), np.column_stack([np.ones(5), BX])
     expected = np.linalg.solve((Z.T * decay) @ Z + np.diag([0, 3]), (Z.T * decay) @ BY)
     assert learned(BX, BY, half_life=2).solve(ridge=3).beta == approx(expected)
+
+
+@pytest.mark.parametrize("repeats", [10, 45, 60, 90, 400, 1100])
+def test_a_reference_level_that_fades_away_hands_over(repeats):
+    levels = list("ab") * 3 + list("bc") * repeats
+    means = {"a": 1.1, "b": 10.3, "c": 20.7}
+    X, y = {"c": levels}, [means[level] for level in levels]
+    fit, path = learned(X, y, half_life=2).solve(), so.rolling(X, y, half_life=2)
+    base = means[fit.reference["c"]]
+    expected = {"Intercept": base} | {term: means[term[2]] - base for term in fit.terms[1:]}
+    assert (fit.coef, fit.aliased) == (approx(expected, rel=1e-13), ())
+    assert path.beta[-1] == approx([expected.get(term, np.nan) for term in path.terms], nan_ok=True)

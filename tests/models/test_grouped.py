@@ -170,3 +170,17 @@ def test_keys_stay_apart_and_can_be_saved_found_and_dropped(keys):
 def test_a_key_that_could_not_be_saved_is_refused_at_once():
     with pytest.raises(so.DataError, match="cannot be a key"):
         so.Grouped().update(object(), 1, 1)
+
+
+def test_key_columns_match_by_name():
+    groups = grouped({"a": [1], "b": [2]}, [1], [1])
+    groups.update_many({"b": [2], "a": [1]}, [1], [1])
+    groups += grouped({"b": [2], "a": [1]}, [1], [1])
+    assert (list(groups), groups[1, 2].nobs) == ([(1, 2)], 3)
+    with pytest.raises(so.DataError, match="the keys are"):
+        groups.update_many({"a": [1], "c": [2]}, [1], [1])
+
+
+def test_ridge_gives_a_group_with_no_rows_no_coefficients():
+    fits = grouped(["a", "b"], [1, None], [1, 1]).solve(ridge=1.0)
+    assert np.isnan([fits.beta[1], fits["b"].beta]).all()

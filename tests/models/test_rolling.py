@@ -144,3 +144,8 @@ def test_errors_asked_for_later_are_of_the_rows_as_they_were():
     path = so.rolling(x, BY)
     x[:] = 0
     assert path.stderr[-1, 1] == approx(0.08**0.5)
+
+
+def test_later_levels_do_not_blank_earlier_rows():
+    path = so.rolling({"c": list("aabcd"), "x": BX}, BY, window=3)
+    assert path.beta[2] == approx([0, -1, np.nan, np.nan, 2], nan_ok=True, abs=1e-14)

@@ -100,3 +100,15 @@ def test_refusals():
     for options in ({}, {"size": 0}, {"size": 2.5}, {"duration": -1}, {"size": 2, "duration": 2}):
         with pytest.raises(ValueError, match=r"size|duration"):
             so.Window(**options)
+
+
+@pytest.mark.parametrize("robust", [False, True])
+def test_levels_and_sparse_features_leave_too(robust):
+    window = so.Window(size=4, sparse=True, robust=robust)
+    for step in range(60 if robust else 4200):
+        window.update(
+            {"x": step % 2, "week": f"w{step // 2}", f"id{step}": 0.0}, step % 2 * 3 + step // 2
+        )
+    fit = window.solve(["x", "week"])
+    assert fit.beta == pytest.approx([step // 2 - 1, 3, 1])
+    assert len(window.features) < 20
