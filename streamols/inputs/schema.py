@@ -13,8 +13,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from ..errors import DataError, StateError, listing, suggestion
 from ..kernels.accumulating import Shape
 from .options import Options
@@ -110,47 +108,6 @@ class Schema:
     def is_fixed(self) -> bool:
         """Whether the features are settled."""
         return self.options.features is not None or (bool(self.kinds) and not self.options.sparse)
-
-    def places_in(self, other: Schema) -> tuple[np.ndarray, np.ndarray]:
-        """Where these inputs and columns sit in a schema that contains them; -1 for nowhere."""
-        renamed = (
-            dict(zip(self.targets, other.targets, strict=False)) if len(self.targets) == 1 else {}
-        )
-        order = {name: at for at, name in enumerate(other.inputs)}
-        inputs = [order[renamed.get(name, name)] for name in self.inputs]  # type: ignore[call-overload]
-        columns = [other.columns.get(renamed.get(name, name), -1) for name in self.numbers]  # type: ignore[call-overload]
-        columns += [len(other.numbers) + other.levels[level] for level in self.levels]
-        return np.array([*inputs, len(order), len(order) + 1]), np.array([0, *columns])
-
-    def widened(self, matrix: np.ndarray, older: Schema) -> np.ndarray:
-        """Rows of an older schema's inputs, and any columns after them, laid out for this one."""
-        if older.inputs == self.inputs:
-            return matrix
-        places, added = older.places_in(self)[0], len(self.inputs) - len(older.inputs)
-        out = np.zeros((len(matrix), matrix.shape[1] + added))
-        out[:, places], out[:, len(places) + added :] = (
-            matrix[:, : len(places)],
-            matrix[:, len(places) :],
-        )
-        return out
-
-    def narrowed(self, matrix: np.ndarray) -> tuple[Schema, np.ndarray]:
-        """The schema of just the levels and sparse features that some rows have, and those rows."""
-        is_used: Any = matrix.any(axis=0) | (
-            not self.options.sparse or self.options.features is not None
-        )
-        is_used[len(self.inputs) :] = True
-        is_used[[self.inputs.index(target) for target in self.targets]] = True
-        names = {name for name, used in zip(self.inputs, is_used, strict=False) if used}
-        codes = matrix[:, len(self.numbers) : len(self.inputs)]
-        present = np.union1d(codes[codes > 0], [0])
-        codes[codes > 0] = np.searchsorted(present, codes[codes > 0])
-        renumbered = dict(zip(present.tolist(), range(len(present)), strict=True))
-        levels = {
-            level: renumbered[code] for level, code in self.levels.items() if code in renumbered
-        }
-        kinds = {name: kind for name, kind in self.kinds.items() if name in names}
-        return Schema(self.options, kinds, levels, self.timed), matrix[:, is_used]
 
     def union(self, other: Schema) -> Schema:
         """The schema of a merge, or an error that names what differs."""

@@ -14,6 +14,7 @@ import numpy as np
 from ..errors import StateError
 from ..inputs.batches import naming_errors, read_batch, read_tables
 from ..inputs.keys import Keys, key_column, key_order, plain_key, read_keys
+from ..inputs.layouts import widened
 from ..inputs.options import Options
 from ..inputs.schema import TIME, Schema
 from ..inputs.values import KEY_TYPES, checked_number
@@ -134,7 +135,7 @@ class Grouped(Mergeable):
                 renumbered, firsts = number_values(np.append(-1, codes))
                 codes, present = renumbered[1:] - 1, np.append(-1, codes)[firsts]
             places, edges = sort_by_code(codes + 1, len(present))
-            matrix = self._held.schema.widened(rows.matrix(places), schema)
+            matrix = widened(self._held.schema, rows.matrix(places), schema)
             self._keyless += int(np.count_nonzero(matrix[: edges[1], -2] != 0.0))
             self._add_sorted(matrix, edges[1:], slots[present[1:]], rows)
 

@@ -3,30 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..errors import DataError
 from ..inputs.batches import naming_errors, read_batch, read_tables
-from ..inputs.columns import library_of
 from ..inputs.keys import read_keys
 from ..inputs.options import Options, Span, window_lengths
 from ..inputs.schema import TIME, Schema
-from ..inputs.tables import new_frame
-from ..kernels.adding import Overflow
-from ..kernels.clocks import decayed_totals, scan_times
-from ..kernels.factoring import SMALLEST_SUM
+from ..kernels.clocks import scan_times
 from ..kernels.keys import sort_by_code
-from ..kernels.many_solves import new_batch, result_size
 from ..kernels.rows import Rows
-from ..kernels.sliding import History, new_space, slide
-from ..kernels.tally import COUNT, FACTORS, SQUARED_FACTORS, TOTALS
-from ..kernels.threads import in_parts
-from ..solving.design import Design, Reference, choose_design
+from ..kernels.sliding import History
+from ..solving.design import Reference, choose_design
 from ..solving.state import check_not_tiny
-from ..solving.tables import Results
+from .path import Path
 
 
 def rolling(
@@ -75,9 +67,7 @@ def rolling(
     if len(schema.targets) > 1:
         raise DataError("rolling takes one target at a time")
     history, edges = _history(schema, rows, by, size, span)
-    path = Path(choose_design(schema), history, edges, bool(size or span), reference, like=X)
-    path._solve(min_rows, size)
-    return path
+    return Path(choose_design(schema), history, edges, (size, span), min_rows, reference, like=X)
 
 
 def _history(
@@ -113,149 +103,3 @@ def _history(
     return History(
         matrix, used, clocks, starts, order, shape.numbers, shape.columns, half_life, frequency
     ), edges
-
-
-class Path:
-    """The result of `rolling`: arrays with a row for each input row, in input order.
-
-    `beta` and `stderr` have a column for each of `terms`. A row with no fit yet is NaN. `stderr`
-    takes a second pass, made when it is first asked for.
-    """
-
-    beta: np.ndarray
-    forecast: np.ndarray
-    nobs: np.ndarray
-
-    def __init__(
-        self,
-        design: Design,
-        history: History,
-        edges: np.ndarray,
-        expires: bool,
-        reference: Reference,
-        like: Any,
-    ) -> None:
-        self._design, self._history, self._edges, self._expires = design, history, edges, expires
-        self._library = library_of(like) if library_of(like) in ("pandas", "pyarrow") else "polars"
-        self._index = like.index if self._library == "pandas" else None
-        self._used = self._in_window(history.weights > 0.0)
-        self._has_level, self._dropped = None, np.zeros((0, len(design.names)), bool)
-        if design.labels or reference:
-            counts, weights = self._level_sizes()
-            self._has_level = (counts > 0.0) & (weights > SMALLEST_SUM)
-            self._dropped = design.unused_levels(
-                counts, weights, penalised=False, reference=reference
-            )
-        self._shown: Any = slice(None)
-        if len(self._dropped):
-            self._shown = ~self._dropped[:, design.shown].all(axis=0)
-        self.terms = tuple(np.array(design.terms, object)[self._shown])
-
-    def _by_input_row(self, values: np.ndarray) -> np.ndarray:
-        if len(self._edges) == 3 and not self._edges[1]:
-            return values
-        out = np.empty_like(values)
-        out[self._history.places] = values
-        return out
-
-    def _in_window(self, flags: np.ndarray) -> np.ndarray:
-        """How many rows of each window have the flag."""
-        running = np.zeros(len(flags) + 1, np.int64)
-        np.cumsum(flags, out=running[1:])
-        return self._by_input_row(running[1:] - running[self._history.starts])
-
-    def _level_sizes(self) -> tuple[np.ndarray, np.ndarray]:
-        """By row and column, the window's count of each level, and its weight under decay."""
-        history = self._history
-        counts = np.zeros((len(history.rows), history.k), np.float32)
-        weights = np.zeros(counts.shape) if history.half_life else counts
-        codes, used = history.rows[:, history.numbers : -2], history.weights > 0.0
-        for column in [0, *range(1 + history.numbers, history.k)]:
-            has_it = used & (codes == column - history.numbers).any(axis=1) if column else used
-            counts[:, column] = self._in_window(has_it)
-            if history.half_life:
-                running = history.weights * has_it
-                decayed_totals(running, history.clocks, self._edges, history.half_life)
-                weights[:, column] = self._by_input_row(running)
-        return counts, weights
-
-    def _slide(self, errors: bool) -> tuple[Results, np.ndarray, np.ndarray]:
-        design, history, count = self._design, self._history, len(self._history.rows)
-        layers = 2 if errors and history.half_life else 1
-        values, forecasts = (
-            np.empty((count, result_size(len(design.names), errors))),
-            np.empty(count),
-        )
-        counts = np.zeros((count if errors or history.frequency else 0, 3))
-        longest = int((np.arange(count) - history.starts).max(initial=0)) if self._expires else 0
-
-        def work(start: int, stop: int) -> int:
-            batch = new_batch(design.order, design.intercept, 0.0, errors, bool(history.half_life))
-            space = new_space(history.k, longest, layers)
-            outputs = values, forecasts, counts
-            return slide(*outputs, self._dropped, history, start, stop, self._expires, batch, space)
-
-        with naming_errors(design.schema):
-            if (column := max(in_parts(work, count, count * (50.0 + history.k**2)))) >= 0:
-                raise Overflow(column)
-        values[self._waiting] = np.nan
-        return Results(design, values, self._dropped, 0.0), forecasts, counts
-
-    def _solve(self, min_rows: int | None, size: int) -> None:
-        history, edges = self._history, self._edges
-        terms = (
-            (~self._dropped[:, self._design.shown]).sum(axis=1)
-            if len(self._dropped)
-            else len(self.terms)
-        )
-        self._waiting = self._used < np.maximum(terms if min_rows is None else min_rows, 1)
-        if min_rows is None and size:
-            self._waiting |= self._by_input_row(
-                np.arange(1 - size, len(history.rows) + 1 - size) < history.starts
-            )
-        self._results, ahead, counts = self._slide(errors=False)
-        self.beta = self._results.beta[:, self._shown]
-        self.nobs = counts[:, 0] if history.frequency else self._used
-
-        ahead[self._waiting] = np.nan
-        forecast, earlier = np.empty(len(ahead)), history.places[:-1]
-        forecast[1:] = ahead[earlier]
-        forecast[edges[edges < len(ahead)]] = np.nan
-        if self._has_level is not None:  # a level that the earlier rows lack has no forecast
-            for codes in history.rows[1:, history.numbers : -2].T:
-                columns = history.numbers + np.nan_to_num(codes).astype(np.int64)
-                forecast[1:][np.isnan(codes) | ~self._has_level[earlier, columns]] = np.nan
-        self.forecast = self._by_input_row(forecast)
-
-    @property
-    def r2(self) -> np.ndarray:
-        return self._results.r2
-
-    @cached_property
-    def stderr(self) -> np.ndarray:
-        results, _, counts = self._slide(errors=True)
-        tally = np.zeros((len(counts), TOTALS))
-        tally[:, [COUNT, FACTORS, SQUARED_FACTORS]] = counts
-        return results.errors(tally)[0][:, self._shown]
-
-    def __len__(self) -> int:
-        return len(self.beta)
-
-    def to_frame(
-        self, library: str | None = None, *, stderr: bool = False, r2: bool = False
-    ) -> Any:
-        """A column for each term, then `forecast` and `nobs`; on request `stderr[term]` and `r2`.
-
-        The frame is in the library that X came in, with its index if that is pandas.
-        """
-        columns = dict(zip(self.terms, self.beta.T, strict=True))
-        extras = {"forecast": self.forecast, "nobs": self.nobs} | ({"r2": self.r2} if r2 else {})
-        if stderr:
-            extras |= {f"stderr[{term}]": self.stderr[:, at] for at, term in enumerate(self.terms)}
-        columns = {
-            f"coef[{term}]" if term in extras else term: values for term, values in columns.items()
-        }
-        return new_frame(columns | extras, library or self._library, self._index)
-
-    def __repr__(self) -> str:
-        return f"<Path: {len(self):,} rows, {len(self.terms)} terms>"

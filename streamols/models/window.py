@@ -11,6 +11,7 @@ import numpy as np
 
 from ..errors import StateError
 from ..inputs.batches import named, naming_errors, read_batch, read_tables
+from ..inputs.layouts import narrowed, widened
 from ..inputs.options import Options, Span, window_lengths
 from ..inputs.schema import Schema
 from ..kernels.adding import Overflow
@@ -78,7 +79,7 @@ class Window(SingleModel):
     def _add_events(self, schema: Schema, rows: Rows) -> None:
         self._check_size(schema, rows)
         if schema is not self._schema:
-            self._runs.rearrange(lambda matrix: schema.widened(matrix, self._schema))
+            self._runs.rearrange(lambda matrix: widened(schema, matrix, self._schema))
         self._schema, self._state = schema, None
         if not rows.count:
             return
@@ -118,7 +119,7 @@ class Window(SingleModel):
         matrix = np.concatenate(
             [np.empty((0, self._schema.shape.inputs + 1)), *self._runs.matrices()]
         )
-        self._schema, matrix = self._schema.narrowed(matrix)
+        self._schema, matrix = narrowed(self._schema, matrix)
         self._runs, self._state = Runs(), None
         self._runs.add(matrix)
         self._events.clear(self._schema)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..errors import DataError, StateError
 from ..inputs.batches import named
+from ..inputs.layouts import places_in
 from ..inputs.schema import Schema
 from ..inputs.values import to_label
 from ..kernels.adding import Overflow
@@ -56,7 +57,7 @@ class State:
             return self.sums.copy() if copy else self.sums
         if not self.sums.tally.any():
             return State.empty(schema, len(self.sums)).sums
-        return self.sums.rearranged(schema.shape, *mine.places_in(schema))
+        return self.sums.rearranged(schema.shape, *places_in(mine, schema))
 
     def with_rows(
         self, schema: Schema, rows: Rows, start: int = 0, edges: np.ndarray | None = None
