@@ -1,0 +1,67 @@
+"""Fit Parquet, CSV or JSON Lines files, whole or by key, and print the result.
+
+python pipelines/batch_fit.py --input examples/nyc_weather.csv \\
+    -y humid -x temp,dewp,origin --categories origin
+"""
+
+import json
+import tempfile
+from itertools import islice
+
+import apache_beam as beam
+from apache_beam.io.filesystems import FileSystems
+
+from streamols import beam as ols
+from streamols.beam import running
+from streamols.solving.summary import printable
+
+MOST_SHOWN = 20
+
+
+def build(pipeline, job):
+    sizes = {"piece_bytes": None} if job.whole_files else {}
+    blocks = pipeline | ols.ReadBlocks(job.input, **running.reader_arguments(job), **sizes)
+    if job.onto:
+        ols.read_state(job.onto)  # a wrong path stops the job at its launch
+        blocks = (blocks, pipeline | ols.ReadState(job.onto)) | beam.Flatten()
+    model = running.model_arguments(job)
+    fits = blocks | (ols.FitPerKey(**model, by=job.by) if job.by else ols.FitGlobally(**model))
+    fits | ols.WriteState(job.output, by=job.by)
+    letters = fits.rejected | beam.Map(ols.Rejected.to_json)
+    letters | beam.io.WriteToText(f"{job.output}.rejected.jsonl", shard_name_template="")
+
+
+def report(job):
+    fits = ols.read_state(job.output).solve()
+    if job.by:
+        for key in islice(fits, MOST_SHOWN):
+            print(printable(f"{', '.join(job.by)} = {key}"), fits[key].summary(), "", sep="\n")
+        print(f"Keys: {len(fits):,}, of which {min(len(fits), MOST_SHOWN)} are shown.")
+    else:
+        print(fits.summary())
+    with FileSystems.open(f"{job.output}.rejected.jsonl") as letters:
+        if first := letters.readline():
+            count, reason = 1 + sum(1 for _ in letters), printable(json.loads(first)["reason"])
+            print(f"\nRows rejected, and not in this fit: {count:,}. For one, {reason}")
+
+
+def main():
+    parser = running.job_parser(__doc__)
+    parser.add_argument("--output", help="save the state here, and bad rows in .rejected.jsonl")
+    parser.add_argument("--onto", help="a saved state to merge the rows onto")
+    parser.add_argument("--whole_files", action="store_true", help="never split a file")
+    job, flags = parser.parse_known_args()
+    if job.onto and job.onto == job.output:
+        parser.error("--output must differ from --onto, or a rerun would count rows twice")
+    if not job.output and any(flag.startswith("--runner") for flag in flags):
+        parser.error("--runner needs an --output that its workers can write to")
+    if job.half_life and not job.time:
+        parser.error("--half_life needs --time, the column of event times")
+    with tempfile.TemporaryDirectory() as scratch:
+        job.output = job.output or f"{scratch}/fit.ols"
+        running.run(lambda pipeline: build(pipeline, job), flags)
+        report(job)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,183 @@
+"""A file as timestamped rows: replayed, or followed as it grows."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+import time as clock
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import apache_beam as beam
+import pyarrow as pa
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.io.restriction_trackers import OffsetRange, OffsetRestrictionTracker
+from apache_beam.io.watermark_estimators import ManualWatermarkEstimator
+from apache_beam.transforms.window import TimestampedValue
+from apache_beam.utils.timestamp import Duration, Timestamp
+
+from ..errors import DataError
+from ..inputs.options import Span, positive_span
+from ..models.storage import FilePath
+from .files import (
+    codec_of,
+    format_of,
+    matching_files,
+    opened,
+    parse_lines,
+    plan,
+    read_piece,
+    wanted_columns,
+)
+from .formula import Names, check_not_ahead, number
+from .outcomes import Rejected
+from .parsing import Wanted, find_header
+
+_CHUNK_BYTES, _POLL = 1 << 16, Duration(0.2)
+_YEAR_1, _YEAR_9999 = -62_135_596_800, 253_370_764_800
+
+
+def _stamped(parsed: Iterable[Any], column: str, live: bool) -> Iterator[tuple[Any, float | None]]:
+    """Each row with its time. A row with no usable time is a dead letter, and has None."""
+    for item in parsed:
+        for row in item.to_pylist() if isinstance(item, pa.Table) else [item]:
+            if isinstance(row, Rejected):
+                yield row, None
+                continue
+            try:
+                moment = number(row[column], column)
+                if math.isnan(moment):
+                    raise DataError("the time is missing", column)
+                if not _YEAR_1 <= moment <= _YEAR_9999:
+                    raise DataError(f"{moment:g} is no date in seconds since 1970", column)
+                if live:
+                    check_not_ahead(moment, column)
+            except DataError as error:
+                yield Rejected(row, str(error)), None
+            else:
+                yield row, moment
+
+
+def _replay(piece: Any, wanted: Wanted, column: str) -> Iterator[Any]:
+    last = 0.0
+    for row, moment in _stamped(read_piece(piece, wanted), column, live=False):
+        last = last if moment is None else moment
+        yield TimestampedValue(row, last)
+
+
+class _Cursor(OffsetRestrictionTracker):
+    """A place in a file with no end. It can be checkpointed, but not shared between workers."""
+
+    def try_split(self, fraction_of_remainder: float) -> Any:
+        return None if fraction_of_remainder else super().try_split(0)
+
+    def is_bounded(self) -> bool:
+        return False
+
+
+class _Endless(beam.RestrictionProvider):
+    def initial_restriction(self, path: str) -> OffsetRange:
+        return OffsetRange(0, sys.maxsize)
+
+    def create_tracker(self, restriction: OffsetRange) -> _Cursor:
+        return _Cursor(restriction)
+
+    def restriction_size(self, path: str, restriction: OffsetRange) -> int:
+        return 1
+
+
+class _Follow(beam.DoFn):
+    def __init__(
+        self, wanted: Wanted, column: str, is_csv: bool, idle: float, delay: float
+    ) -> None:
+        super().__init__()
+        self._wanted, self._column, self._is_csv = wanted, column, is_csv
+        self._idle, self._delay, self._began = idle, delay, clock.time()
+
+    @beam.DoFn.unbounded_per_element()
+    def process(
+        self,
+        path: str,
+        cursor: Any = beam.DoFn.RestrictionParam(_Endless()),  # noqa: B008
+        watermark: Any = beam.DoFn.WatermarkEstimatorParam(  # noqa: B008
+            ManualWatermarkEstimator.default_provider()  # noqa: B008
+        ),
+    ) -> Iterator[Any]:
+        is_over = clock.time() - max(FileSystems.last_updated(path), self._began) > self._idle
+        span = cursor.current_restriction()
+        with opened(path) as file:
+            header = find_header(file.read(_CHUNK_BYTES), self._wanted) if self._is_csv else None
+            start = max(span.start, header.start if header else 0)
+            file.seek(start)
+            data = file.read(_CHUNK_BYTES) + file.readline()
+        has_more = len(data) >= _CHUNK_BYTES and data.endswith(b"\n")
+        if not is_over:  # the last line may be only half written
+            data = data[: data.rfind(b"\n") + 1]
+        if data:
+            if not cursor.try_claim(start + len(data) - 1):
+                return
+            yield from self._events(parse_lines(data, header, self._wanted), watermark)
+        if is_over and not has_more:
+            cursor.try_claim(span.stop)
+        else:
+            cursor.defer_remainder(None if has_more else _POLL)
+
+    def _events(self, parsed: Iterable[Any], watermark: Any) -> Iterator[Any]:
+        held = watermark.current_watermark()
+        mark = _YEAR_1 if held is None else max(float(held), _YEAR_1)
+        for row, moment in _stamped(parsed, self._column, live=True):
+            if moment is not None and moment < mark:  # a runner would drop it and say nothing
+                cause = f"it is more than {self._delay:g} s older than a row before it"
+                row, moment = Rejected(row, str(DataError(cause, self._column))), None
+            yield TimestampedValue(row, mark if moment is None else moment)
+            mark = mark if moment is None else max(mark, moment - self._delay)
+        if held is None or Timestamp(mark) > held:
+            watermark.set_watermark(Timestamp(mark))
+
+
+class ReadEvents(beam.PTransform):
+    """The rows of one file as dicts, in order, each stamped with its `time` column.
+
+    Args:
+        path, columns, text, format: As for `ReadBlocks`.
+        time: The column of ISO times, or of seconds since 1970.
+        follow: Go on reading a CSV or JSON Lines file as it grows, until it has been idle for
+            this long (`math.inf` for ever). The PCollection is then unbounded.
+        max_delay: When following, the watermark is this far behind the latest time read. A row
+            from before the watermark comes out as `Rejected`.
+    """
+
+    def __init__(
+        self,
+        path: FilePath,
+        columns: Names,
+        *,
+        time: str,
+        text: Names = (),
+        format: str | None = None,
+        follow: Span | None = None,
+        max_delay: Span = 60.0,
+    ) -> None:
+        super().__init__()
+        wanted = wanted_columns(columns, text)
+        self._wanted = Wanted(tuple(dict.fromkeys([*wanted.numbers, time])), wanted.text)
+        self._path, self._time, self._format = os.fspath(path), time, format
+        self._idle = follow if follow in (None, math.inf) else positive_span(follow, "follow")
+        self._delay = positive_span(max_delay, "max_delay") if max_delay else 0.0
+
+    def expand(self, pipeline: Any) -> Any:
+        files = matching_files([self._path])
+        if len(files) > 1:
+            raise ValueError(f"{self._path} matches {len(files)} files; events come from one")
+        ((path, size),) = files.items()
+        pieces = plan(path, size, self._wanted, self._format, None)
+        if self._idle is None:
+            return pipeline | beam.Create(pieces) | beam.FlatMap(_replay, self._wanted, self._time)
+        kind = format_of(path, self._format)
+        if kind == "parquet" or codec_of(path) or (kind == "csv" and not size):
+            raise DataError(f"{path}: only plain JSON Lines, or CSV with a header, can be followed")
+        follow = _Follow(self._wanted, self._time, kind == "csv", self._idle, self._delay)  # type: ignore[arg-type]
+        rows = pipeline | beam.Create([path]) | beam.ParDo(follow)
+        rows.is_bounded = False
+        return rows

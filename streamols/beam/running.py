@@ -1,0 +1,125 @@
+"""What the jobs in pipelines/ share: their options, and running on the embedded runner safely."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import apache_beam as beam
+import grpc
+from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
+
+from ..solving.summary import printable
+
+EMBEDDED = "FnApiRunner"
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+
+@contextmanager
+def listening_on_loopback() -> Iterator[None]:
+    """Within this, gRPC servers that ask for every interface get only localhost.
+
+    With worker processes or threads, `FnApiRunner` opens unauthenticated ports that serve the
+    job's data and any local file. It binds them to `[::]`, and has no option for it.
+    """
+    create = grpc.server
+
+    def on_loopback(*args: Any, **kwargs: Any) -> Any:
+        server = create(*args, **kwargs)
+        bind = server.add_insecure_port
+        server.add_insecure_port = lambda address: bind(address.replace("[::]:", "localhost:"))
+        return server
+
+    grpc.server = on_loopback
+    try:
+        yield
+    finally:
+        grpc.server = create
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def duration(text: str) -> float:
+    """Seconds, from text such as 90, 15m, 6h or 7d."""
+    match = re.fullmatch(r"(\d+\.?\d*|inf)\s*([smhd]?)", text.strip().lower())
+    if not match:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a duration such as 90s, 15m, 6h or 7d")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def job_parser(description: str | None, *, events: bool = False) -> argparse.ArgumentParser:
+    """The options of a model and its input. With `events`, the input is for `ReadEvents`."""
+    parser = argparse.ArgumentParser(
+        description=description,
+        epilog=f"Other options go to Beam. The runner is {EMBEDDED} unless --runner names one.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("--input", required=True, nargs=None if events else "+", help="Parquet, CSV or JSON Lines")
+    add("--format", choices=["parquet", "csv", "jsonl"], help="default: as the name says")
+    add("-y", "--target", required=True)
+    add("-x", "--features", required=True, type=names, help="separated by commas")
+    add("--categories", type=names, default=[], help="the features that are not numbers")
+    add("--by", type=names, default=[], help="fit each value of these columns")
+    add("--weight", help="the column of weights")
+    add("--weights", choices=["precision", "frequency"], default="precision")
+    add("--time", required=events, help="the column of event times")
+    add("--half_life", type=duration, help="forget old rows, such as 6h")
+    add("--no_intercept", action="store_true")
+    add("--robust", action="store_true", help="heteroskedasticity-robust errors")
+    if events:
+        add("--follow", type=duration, metavar="IDLE", help="read on until idle so long, or inf")
+        add("--max_delay", type=duration, default=60.0, help="of a followed row; default: 60s")
+    return parser
+
+
+def model_arguments(job: argparse.Namespace) -> dict[str, Any]:
+    """For `FitGlobally`, `FitPerKey` and `PredictThenLearn`."""
+    shared = "target", "features", "categories", "weight", "weights", "time", "half_life", "robust"
+    return {name: getattr(job, name) for name in shared} | {"intercept": not job.no_intercept}
+
+
+def reader_arguments(job: argparse.Namespace) -> dict[str, Any]:
+    """For `ReadBlocks`, or for `ReadEvents` if the parser was for events."""
+    columns = dict.fromkeys(filter(None, [job.target, *job.features, job.weight, job.time]))
+    # A key that is also a numeric feature has to be read as a number.
+    text = dict.fromkeys(job.categories + [name for name in job.by if name not in columns])
+    arguments = {"columns": list(columns), "text": list(text), "format": job.format}
+    if "follow" in job:
+        arguments |= {"time": job.time, "follow": job.follow, "max_delay": job.max_delay}
+    return arguments
+
+
+def print_line(text: str, *, error: bool = False) -> None:
+    """One write, so that the lines of several workers do not mix."""
+    print(f"{text}\n", end="", file=sys.stderr if error else sys.stdout, flush=True)
+
+
+def run(build: Callable[[beam.Pipeline], object], flags: list[str], *, live: bool = False) -> Any:
+    """Build a pipeline under Beam's command-line options, and run it to its end."""
+    options = PipelineOptions(flags)
+    standard = options.view_as(StandardOptions)
+    standard.runner = standard.runner or EMBEDDED  # Beam's default downloads a program
+    if standard.runner == EMBEDDED:  # other runners have options that Python does not know
+        given = {flag[2:].partition("=")[0] for flag in flags if flag.startswith("--")}
+        unknown = given & set(options.get_all_options(retain_unknown_options=True))
+        if unknown := unknown - set(options.get_all_options()):
+            sys.exit(f"error: there is no option --{min(unknown)}")
+    else:
+        standard.streaming = standard.streaming or live
+    try:
+        pipeline = beam.Pipeline(options=options)
+        build(pipeline)
+        with listening_on_loopback():
+            result = pipeline.run()
+            result.wait_until_finish()
+    except (ValueError, OSError) as error:
+        sys.exit(f"error: {printable(str(error))}")
+    return result
