@@ -15,7 +15,7 @@ from apache_beam.io.filesystems import FileSystems
 from apache_beam.io.restriction_trackers import OffsetRange, OffsetRestrictionTracker
 from apache_beam.io.watermark_estimators import ManualWatermarkEstimator
 from apache_beam.transforms.window import TimestampedValue
-from apache_beam.utils.timestamp import Duration, Timestamp
+from apache_beam.utils.timestamp import Timestamp
 
 from ..errors import DataError
 from ..inputs.options import Span, positive_span
@@ -34,7 +34,7 @@ from .formula import Names, check_not_ahead, number
 from .outcomes import Rejected
 from .parsing import Wanted, find_header
 
-_CHUNK_BYTES, _POLL = 1 << 16, Duration(0.2)
+_CHUNK_BYTES, _POLL_SECONDS = 1 << 16, 0.1
 _YEAR_1, _YEAR_9999 = -62_135_596_800, 253_370_764_800
 
 
@@ -121,7 +121,9 @@ class _Follow(beam.DoFn):
         if is_over and not has_more:
             cursor.try_claim(span.stop)
         else:
-            cursor.defer_remainder(None if has_more else _POLL)
+            if not data:
+                clock.sleep(_POLL_SECONDS)  # FnApiRunner would ignore a delay asked of it
+            cursor.defer_remainder()
 
     def _events(self, parsed: Iterable[Any], watermark: Any) -> Iterator[Any]:
         held = watermark.current_watermark()

@@ -197,7 +197,9 @@ def _json_table(data: bytes, wanted: Wanted) -> pa.Table | None:
         table = pa.json.read_json(
             pa.BufferReader(data),
             pa.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-            pa.json.ParseOptions(explicit_schema=pa.schema(schema), unexpected_field_behavior="ignore"),
+            pa.json.ParseOptions(
+                explicit_schema=pa.schema(schema), unexpected_field_behavior="ignore"
+            ),
         )
         table.validate(full=True)
     except pa.ArrowInvalid:

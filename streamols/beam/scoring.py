@@ -11,6 +11,8 @@ from itertools import count
 from typing import Any
 
 import apache_beam as beam
+from apache_beam.runners import DirectRunner
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.transforms import userstate
 from apache_beam.utils.timestamp import Timestamp
 
@@ -25,6 +27,7 @@ from .outcomes import REJECTED, Outcomes, Rejected, with_rejected
 from .screening import NO_KEY, Screening
 
 _ROWS_PER_SNAPSHOT, _MOST_CACHED = 128, 1000
+_NEW = ("", 0, -math.inf)  # the version, the rows since the snapshot, and the latest time
 
 
 @dataclass(frozen=True)
@@ -101,10 +104,10 @@ class _Score(beam.DoFn):
     RECENT = userstate.BagStateSpec("recent", beam.coders.FastPrimitivesCoder())
     EXPIRY = userstate.TimerSpec("expiry", beam.TimeDomain.WATERMARK)
 
-    def __init__(self, formula: Formula, level: float, lifetime: float) -> None:
+    def __init__(self, formula: Formula, level: float, lifetime: float, timers: bool) -> None:
         super().__init__()
         self._formula, self._level, self._lifetime = formula, level, lifetime
-        self._outcomes = Outcomes()
+        self._sets_timers, self._outcomes = timers, Outcomes()
 
     def setup(self) -> None:
         self._learners: dict[str, _Learner] = {}
@@ -132,7 +135,11 @@ class _Score(beam.DoFn):
         if text == NO_KEY:
             yield Forecast(None, row, *[math.nan] * 4)
             return
-        version, waiting, latest = head.read() or ("", 0, -math.inf)
+        moment = float(timestamp)
+        version, waiting, latest = head.read() or _NEW
+        if version and moment > latest + self._lifetime:  # whether or not the timer has fired yet
+            self.expire(head, snapshot, recent)
+            version, waiting, latest = _NEW
         learner = self._learners.pop(version, None) or self._restore(snapshot.read(), recent.read())
         try:
             forecast, margin = learner.predict(cells, self._level)
@@ -148,14 +155,11 @@ class _Score(beam.DoFn):
         else:
             snapshot.write(learner.model.to_bytes())
             recent.clear()
-        if is_stamped(timestamp) and float(timestamp) > latest:
-            latest = float(timestamp)
-            end = window.max_timestamp()
-            expiry.set(
-                end if latest + self._lifetime >= float(end) else Timestamp(latest + self._lifetime)
-            )
+        if self._sets_timers and moment > latest:
+            due, end = moment + self._lifetime, window.max_timestamp()
+            expiry.set(Timestamp(due) if due < float(end) else end)
         version = next(self._versions)
-        head.write((version, waiting, latest))
+        head.write((version, waiting, max(latest, moment)))
         self._learners[version] = learner
         if len(self._learners) > _MOST_CACHED:
             del self._learners[next(iter(self._learners))]
@@ -183,7 +187,7 @@ class PredictThenLearn(beam.PTransform):
 
     Args:
         level: That of the prediction interval, which is for a row of weight 1.
-        expire_after: A key's model is dropped once the watermark is this far past its last row.
+        expire_after: On a live source, a key's model is dropped after this long with no row.
             The other arguments are those of `FitPerKey`.
 
     >>> with beam.Pipeline("FnApiRunner") as pipeline:
@@ -219,6 +223,9 @@ class PredictThenLearn(beam.PTransform):
         key_rows = beam.ParDo(_KeyRows(formula, in_pairs=not formula.by))
         keyed = rows | "Screen" >> key_rows.with_outputs(REJECTED, main="good")
         keyed.good.element_type = beam.typehints.KV[str, Any]
-        score = beam.ParDo(_Score(formula, self._level, self._lifetime))
+        # FnApiRunner, which DirectRunner may choose, fires event-time timers after every bundle.
+        timers = formula.live and not isinstance(rows.pipeline.runner, FnApiRunner | DirectRunner)
+        lifetime = self._lifetime if formula.live else math.inf
+        score = beam.ParDo(_Score(formula, self._level, lifetime, timers))
         scored = keyed.good | "Score" >> score.with_outputs(REJECTED, main="good")
         return with_rejected(scored.good, (keyed[REJECTED], scored[REJECTED]) | beam.Flatten())

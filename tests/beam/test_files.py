@@ -1,0 +1,146 @@
+import gzip
+import json
+import time
+
+import apache_beam as beam
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import streamols as so
+from streamols.beam import FitGlobally, FitPerKey, ReadBlocks, ReadEvents, Rejected
+from streamols.beam.files import plan, read_piece, wanted_columns
+from tests.beam.support import B_FIT, B, assert_same_fit, one_accumulator, random_rows, run
+
+CSV = "x,y\n1,2\n2,4\n3,5\n4,4\n5,5\n"
+JSONL = "".join(json.dumps(row) + "\n" for row in B)
+
+
+def fit_file(path, content=None, **reading):
+    if content is not None:
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return run(lambda p: p | ReadBlocks(path, ["x", "y"], **reading) | FitGlobally("y", ["x"]))
+
+
+def pieces_of(path, step):
+    wanted = wanted_columns(["x", "y"], [])
+    pieces = plan(str(path), path.stat().st_size, wanted, None, step)
+    return [item for piece in pieces for item in read_piece(piece, wanted)]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("plain.csv", CSV),
+        ("windows.CSV", "\ufeff" + CSV.replace("\n", "\r\n")),
+        ("semicolons.csv", CSV.replace(",", ";")),
+        ("tabs.tsv", CSV.replace(",", "\t").strip()),
+        ("typed.csv", "Sales, by week\n\n" + CSV.upper().replace(",", " , ").replace("\n", "\n\n")),
+        ("signs.csv", CSV.replace("1,2", '+1,"2.0"').replace("3,5", "3E+00,5")),
+        ("packed.csv.gz", gzip.compress(CSV.encode())),
+        ("plain.jsonl", JSONL),
+        ("windows.jsonl", "\ufeff" + JSONL.replace("\n", "\r\n\r\n")),
+        ("packed.ndjson.gz", gzip.compress(JSONL.encode())),
+    ],
+    ids=lambda value: value if "." in str(value)[-7:] else "",
+)
+def test_files_as_people_save_them(tmp_path, name, content):
+    output = fit_file(tmp_path / name, content)
+    assert output.values[0].solve().coef == pytest.approx(B_FIT)
+    assert output.counts == {"used": 5, "missing": 0, "rejected": 0}
+
+
+@pytest.mark.parametrize("name", ["b.csv", "b.jsonl", "b.parquet"])
+def test_pieces_of_any_size_hold_each_row_once_and_as_tables(tmp_path, name):
+    path = tmp_path / name
+    if name == "b.parquet":
+        pd.DataFrame(B).to_parquet(path, row_group_size=2)
+    else:
+        path.write_text("title\n" + CSV.strip() if name == "b.csv" else JSONL)
+    for step in [*range(1, 40), 2000, None]:
+        assert pa.concat_tables(pieces_of(path, step)).to_pylist() == B
+
+
+def test_no_type_is_guessed_from_the_first_block(tmp_path):
+    output = fit_file(tmp_path / "a.csv", "x,y\n" + "1,3\n2,5\n" * 1_100_000 + "2.5,6\n1E+02,201\n")
+    assert output.values[0].solve().coef == pytest.approx({"Intercept": 1, "x": 2}, rel=1e-13)
+    assert output.values[0].nobs == 2_200_002
+
+
+def test_bad_csv_lines(tmp_path):
+    output = fit_file(tmp_path / "a.csv", CSV + "NA,1\n2,\nten,3\n1,2,3\n4,inf\n")
+    assert output.values[0].solve().coef == pytest.approx(B_FIT)
+    assert output.counts == {"used": 5, "missing": 2, "rejected": 3}
+    assert sorted(letter.reason for letter in output.rejected) == [
+        "column 'x': 'ten' is text, not a number",
+        "column 'y': the value is infinite (inf)",
+        "the line has 3 cells, where the header has 2",
+    ]
+
+
+def test_a_bad_json_line_slows_only_its_neighbours(tmp_path):
+    path = tmp_path / "a.jsonl"
+    output = fit_file(path, JSONL * 2000 + '{"x": "1", "y": 2}\n{"x": 1\nnull\n{"y": 2}\n' + JSONL)
+    assert output.values[0].solve().coef == pytest.approx(B_FIT)
+    assert output.counts == {"used": 10_005, "missing": 1, "rejected": 3}
+    assert sum(isinstance(item, dict) for item in pieces_of(path, None)) < 1000
+
+
+def test_line_breaks_in_quotes_are_read_or_refused(tmp_path):
+    path, rows = tmp_path / "a.csv", "".join(f'{r["x"]},{r["y"]},"a\n9,9,b"\n' for r in B)
+    assert fit_file(path, "x,y,note\n" + rows).values[0].solve().coef == pytest.approx(B_FIT)
+    with pytest.raises(so.DataError, match="piece_bytes=None"):
+        pieces_of(path, 20)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+@pytest.mark.parametrize("spellings", [["{}Z"], ["{}"], ["{}Z", "{}", "{}+00:00"]], ids=str)
+def test_iso_times_and_text_keys(tmp_path, suffix, spellings):
+    rows, path = random_rows(30), tmp_path / f"a.{suffix}"
+    frame = pd.DataFrame(rows)
+    times = [f"1970-01-01T00:00:{at:02}" for at in range(30)]
+    frame["t"] = [spellings[at % len(spellings)].format(t) for at, t in enumerate(times)]
+    lines = "\n".join(map(json.dumps, frame.to_dict("records")))
+    path.write_text(frame.to_csv() if suffix == "csv" else lines)
+    fit = FitPerKey("y", ["x"], by="g", time="t", half_life=5)
+    fits = dict(run(lambda p: p | ReadBlocks(path, ["x", "y", "t"], text=["g"]) | fit).values)
+    assert_same_fit(fits["b"], one_accumulator(rows[1::3], time="t", half_life=5))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "error", "message"),
+    [
+        ("a.csv", "xx,y\n1,2\n", so.DataError, "a.csv: column 'x': not in the file; did you mean"),
+        ("a.csv", "x,x,y\n1,2,3\n", so.DataError, "has it twice"),
+        ("a.csv", CSV.encode("utf-16"), so.DataError, "not UTF-8"),
+        ("a.parquet", CSV, so.DataError, "a.parquet: "),
+        ("a.dat", CSV, so.DataError, "format="),
+        ("*.csv", None, FileNotFoundError, "no file matches"),
+    ],
+    ids=range(6),
+)
+def test_unreadable_files_are_explained(tmp_path, name, content, error, message):
+    with pytest.raises(error, match=message):
+        fit_file(tmp_path / name, content)
+
+
+@pytest.mark.parametrize("content", ["", "x,y", "x,y\n", "x,y\n\n"])
+def test_files_with_no_rows(tmp_path, content):
+    assert fit_file(tmp_path / "a.csv", content).values[0].nobs == 0
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_following_sets_aside_rows_with_no_usable_time(tmp_path, suffix):
+    path, good = tmp_path / f"a.{suffix}", [*range(9000), 8995]
+    frame = pd.DataFrame({"t": [*good, 10, None, time.time() + 1e6, 1e15], "x": 1})
+    path.write_text(
+        frame.to_csv() if suffix == "csv" else frame.to_json(orient="records", lines=True)
+    )
+    stamps = beam.Map(lambda row, t=beam.DoFn.TimestampParam: (0, (row, float(t))))
+    read = ReadEvents(path, ["x"], time="t", follow=0.2, max_delay=5)
+    gather = beam.WindowInto(beam.window.FixedWindows(10_000)) | beam.GroupByKey()
+    (pairs,) = run(lambda p: p | read | stamps | gather | beam.Values() | beam.Map(list)).values
+    assert [(row["t"], t) for row, t in pairs if isinstance(row, dict)] == [(t, t) for t in good]
+    reasons = " ".join(row.reason for row, _ in pairs if isinstance(row, Rejected))
+    causes = ["older than a row before it", "is missing", "ahead of the clock", "is no date"]
+    assert [reasons.count(cause) for cause in causes] == [1, 1, 1, 1]

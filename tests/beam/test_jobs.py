@@ -1,0 +1,154 @@
+"""The scripts in pipelines/, run as a user runs them."""
+
+import json
+import re
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import grpc
+import pandas as pd
+import pytest
+
+import streamols as so
+from streamols.beam import listening_on_loopback
+from tests.beam.support import (
+    TWO_WORKERS,
+    WEATHER,
+    assert_same_fit,
+    job_output,
+    one_accumulator,
+    start_job,
+)
+
+HUMIDITY = ["-y", "humid", "-x", "temp,dewp"]
+
+
+def listening_addresses(pid):
+    """As Linux writes them in /proc: the hexadecimal of each 32-bit word."""
+    sockets = set()
+    for descriptor in Path(f"/proc/{pid}/fd").glob("*"):
+        sockets.update(re.findall(r"socket:\[(\d+)]", str(descriptor.resolve())))
+    lines = [
+        line for path in Path("/proc/net").glob("tcp*") for line in path.read_text().split("\n")
+    ]
+    cells = [line.split() for line in lines]
+    return {row[1].split(":")[0] for row in cells if row[3:4] == ["0A"] and row[9] in sockets}
+
+
+def test_weather_on_two_worker_processes_that_listen_only_on_loopback():
+    model = ["-y", "humid", "-x", "temp,dewp,origin", "--categories", "origin"]
+    addresses = set()
+    with start_job("batch_fit", "--input", WEATHER, *model, *TWO_WORKERS) as job:
+        deadline = time.monotonic() + 200
+        while job.poll() is None and time.monotonic() < deadline:
+            with suppress(OSError):  # a descriptor closed as it was read
+                addresses |= listening_addresses(job.pid)
+            time.sleep(0.2)
+        job.kill()
+        output, errors = job.communicate()
+    figures = {"Intercept": "83.876940", "temp": "-1.999064", "dewp": "2.170360"}
+    figures |= {"origin[JFK]": "0.016174", "origin[LGA]": "-0.609424", "R-squared": "0.958290"}
+    for name, figure in figures.items():
+        assert re.search(rf"^{re.escape(name)} +{figure}\b", output, re.MULTILINE), errors
+    if Path("/proc/net").exists():
+        assert addresses
+        assert all(address.endswith(("0100007F", "01000000")) for address in addresses)
+
+
+def test_grpc_is_left_as_it_was():
+    before = grpc.server
+    with pytest.raises(KeyError), listening_on_loopback():
+        raise KeyError
+    assert grpc.server is before
+
+
+def test_merging_onto_a_state_with_missing_and_bad_cells(tmp_path):
+    frame, features = pd.read_csv(WEATHER), ["temp", "pressure"]
+    one_accumulator(frame, features, "humid").save(tmp_path / "old")
+    (tmp_path / "more.csv").write_text("humid,temp,pressure\n1,warm,2\n")
+    files = ["--input", WEATHER, tmp_path / "more.csv"]
+    states = ["--onto", tmp_path / "old", "--output", tmp_path / "new"]
+    output = job_output("batch_fit", *files, "-y", "humid", "-x", "temp,pressure", *states)
+    expected = one_accumulator(pd.concat([frame, frame]), features, "humid")
+    assert expected.n_missing > 0
+    assert_same_fit(so.load(tmp_path / "new"), expected)
+    assert "not in this fit: 1. For one, column 'temp': 'warm' is text" in output
+    assert json.loads((tmp_path / "new.rejected.jsonl").read_text())["row"]["temp"] == "warm"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(["--wieght", "temp"], "no option --wieght"), (["-y", "humd"], "did you mean 'humid'")],
+)
+def test_a_slip_is_explained(arguments, message):
+    with start_job("batch_fit", "--input", WEATHER, *HUMIDITY, *arguments) as job:
+        errors = job.communicate()[1]
+    assert job.returncode == 1
+    assert message in errors
+    assert "Traceback" not in errors
+
+
+@pytest.fixture(scope="module")
+def first_weeks(tmp_path_factory):
+    path = tmp_path_factory.mktemp("weather") / "weeks.csv"
+    pd.read_csv(WEATHER, nrows=1500).to_csv(path, index=False)
+    arguments = ["--input", path, "--time", "time_hour", "--by", "origin", *HUMIDITY]
+    return arguments, pd.read_csv(path)
+
+
+def check_windowed_fit(arguments, frame):
+    fits = list(map(json.loads, job_output("windowed_fit", *arguments, "--window=7d").splitlines()))
+    assert sum(fit["nobs"] for fit in fits) == len(frame)
+    for fit in fits:
+        within = frame["time_hour"].between(fit["start"], fit["end"], inclusive="left")
+        rows = frame[within & (frame["origin"] == fit["key"])]
+        expected = one_accumulator(rows, ["temp", "dewp"], "humid").solve()
+        assert fit["coef"] == pytest.approx(expected.coef, rel=1e-13)
+
+
+def check_live_scoring(arguments, frame):
+    lines = list(map(json.loads, job_output("live_scoring", *arguments).splitlines()))
+    rows = frame[frame["origin"] == "JFK"]
+    fit = one_accumulator(rows[:-1], ["temp", "dewp"], "humid").solve()
+    last = [line for line in lines if line["key"] == "JFK"][-1]
+    assert len(lines) == len(frame)
+    assert last["forecast"] == pytest.approx(fit.predict(rows[-1:])[0], rel=1e-10)
+
+
+def test_windowed_fit(first_weeks):
+    check_windowed_fit(*first_weeks)
+
+
+def test_live_scoring(first_weeks):
+    check_live_scoring(*first_weeks)
+
+
+def answers_while_running(name, options, path, batches):
+    """Append each batch, and take a line of output before the next. The job has no end."""
+    path.touch()
+    source = ["--input", path, "--time=t", "--follow=inf", "--max_delay=0", "-y", "y", "-x", "x"]
+    with start_job(name, *source, *options) as job:
+        watchdog = threading.Timer(60, job.kill)
+        watchdog.start()
+        try:
+            for batch in batches:
+                with path.open("a") as file:
+                    file.writelines(json.dumps(row) + "\n" for row in batch)
+                line = job.stdout.readline()
+                assert job.poll() is None and line, job.stderr.read()
+                yield json.loads(line)
+        finally:
+            watchdog.cancel()
+            job.kill()
+
+
+def check_scoring_while_running(flags, path):
+    batches = [[{"t": x, "x": x, "y": 1 + 2 * x}] for x in range(4)]
+    lines = answers_while_running("live_scoring", flags, path, batches)
+    assert [line["forecast"] for line in lines] == pytest.approx([None, 1, 5, 7])
+
+
+def test_a_live_source_is_scored_while_it_runs(tmp_path):
+    check_scoring_while_running([], tmp_path / "a.jsonl")

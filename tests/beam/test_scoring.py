@@ -1,0 +1,77 @@
+import math
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from apache_beam.testing.test_stream import TestStream as Stream
+from apache_beam.transforms.window import TimestampedValue
+
+from streamols.beam import PredictThenLearn
+from tests.beam.support import EMBEDDED, STREAMING, B, one_accumulator, over, random_rows, run
+
+
+def in_order(output):
+    return sorted(output.values, key=lambda scored: scored.row["t"])
+
+
+def check_against_statsmodels(rows, output):
+    scored = in_order(output)
+    assert [item.row for item in scored] == rows
+    for at in (12, 100, len(rows) - 2, len(rows) - 1):
+        item, before = scored[at], [row for row in rows[:at] if row["g"] == rows[at]["g"]]
+        oracle = sm.OLS([r["y"] for r in before], [[1, r["x"]] for r in before]).fit()
+        new = oracle.get_prediction([1, item.row["x"]])
+        expected = [*new.predicted_mean, *new.conf_int(obs=True, alpha=0.1)[0]]
+        np.testing.assert_allclose([item.forecast, item.low, item.high], expected, rtol=1e-10)
+        assert (item.key, item.residual) == (item.row["g"], item.row["y"] - item.forecast)
+
+
+@pytest.mark.parametrize("cached", [1000, 0])
+@pytest.mark.parametrize("repeats", [0, 1])
+def test_forecasts_come_from_each_key_s_earlier_rows(cached, repeats, monkeypatch):
+    monkeypatch.setattr("streamols.beam.scoring._MOST_CACHED", cached)
+    rows, flags = random_rows(420), [*EMBEDDED, f"--direct_runner_bundle_repeat={repeats}"]
+    output = over(rows, PredictThenLearn("y", ["x"], by="g", level=0.9), flags)
+    assert len(output.values) == len(rows) * (1 + repeats)
+    output.values = list({repr(item): item for item in output.values}.values())  # repeats agree
+    check_against_statsmodels(rows, output)
+
+
+def test_what_is_not_known_is_nan():
+    extras = [{"x": None, "y": 1}, {"x": 9, "y": None}, {"x": 9, "y": 0, "c": "new"}, {"x": "?"}]
+    rows = [{"c": "old", "t": at} | row for at, row in enumerate([*B, *extras])]
+    pairs = [*(("k", row) for row in rows), (None, rows[0] | {"t": 99})]
+    output = over(pairs, PredictThenLearn("y", ["x", "c"], categories=["c"]))
+    first, second, *_, no_x, no_y, unseen, no_key = in_order(output)
+    assert all(math.isnan(item.forecast) for item in (first, no_x, unseen, no_key))
+    assert (second.forecast, math.isnan(second.low)) == (2, True)
+    assert (no_y.forecast, math.isnan(no_y.residual)) == (pytest.approx(7.6), True)
+    assert output.counts == {"used": 6, "missing": 3, "rejected": 1}
+
+
+def test_weights_and_decay():
+    rows, options = random_rows(40), {"weight": "w", "time": "t", "half_life": 9}
+    last = in_order(over([("k", row) for row in rows], PredictThenLearn("y", ["x"], **options)))[-1]
+    fit = one_accumulator(rows[:-1], **options).solve()
+    assert (last.low, last.high) == pytest.approx(fit.predict_interval(rows[-1]), rel=1e-10)
+
+
+def check_expiry(flags):
+    def at(moment, *keys):
+        return [TimestampedValue({"k": key, "x": 1, "y": 7, "t": moment}, moment) for key in keys]
+
+    stream = Stream().advance_watermark_to(0).add_elements(at(1, "idle", "busy", "back"))
+    stream = stream.advance_watermark_to(50).add_elements(at(60, "busy"))
+    stream = stream.add_elements(at(2, "busy"))  # a late row must not bring the expiry forward
+    stream = stream.add_elements(at(102, "back"))  # too long after, though no timer has fired
+    stream = stream.advance_watermark_to(120).add_elements(at(100, "idle", "busy"))
+    score = PredictThenLearn("y", ["x"], by="k", expire_after=100)
+    output = run(lambda p: p | stream.advance_watermark_to_infinity() | score, flags)
+    last = {item.key: item.forecast for item in in_order(output)}
+    assert math.isnan(last["idle"])
+    assert math.isnan(last["back"])
+    assert last["busy"] == 7
+
+
+def test_idle_keys_expire():
+    check_expiry(STREAMING)

@@ -1,0 +1,108 @@
+import io
+import math
+
+import apache_beam as beam
+import pytest
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.ml.inference.base import RunInference
+from apache_beam.transforms.window import FixedWindows
+
+import streamols as so
+from streamols.beam import (
+    FitGlobally,
+    FitPerKey,
+    OLSModelHandler,
+    ReadState,
+    WriteState,
+    read_state,
+    write_state,
+)
+from streamols.river import OLSRegressor
+from tests.beam.support import B, assert_same_fit, one_accumulator, over, random_rows, run
+
+
+def fit_onto(rows, old, new, fit, by=None):
+    def build(pipeline):
+        both = pipeline | beam.Create(rows), pipeline | ReadState(old)
+        return both | beam.Flatten() | fit | WriteState(new, by)
+
+    run(build)
+
+
+def test_today_merges_onto_yesterday_and_river_opens_it(tmp_path):
+    old, new = tmp_path / "old.ols", tmp_path / "days" / "new.ols.gz"
+    over(B[:2], FitGlobally("y", ["x"]) | WriteState(old))
+    fit_onto(B[2:], old, new, FitGlobally("y", ["x"]))
+    assert_same_fit(so.load(new), one_accumulator(B))
+    assert OLSRegressor.from_state(new).predict_one({"x": 10}) == pytest.approx(8.2)
+
+
+def test_keys_are_saved_as_one_grouped_state(tmp_path):
+    old, new = tmp_path / "old.ols", tmp_path / "new.ols"
+    rows = [row | {"c": row["g"] + str(at % 2)} for at, row in enumerate(random_rows(60))]
+    model = {"features": ["x", "c"], "categories": ["c"]}
+    over(rows[:2], FitPerKey("y", **model, by="g") | WriteState(old, by="g"))
+    fit_onto(rows[2:], old, new, FitPerKey("y", **model, by="g"), by="g")
+    groups = so.load(new)
+    assert (list(groups), groups.key_names) == (["a", "b", "c"], ("g",))
+    for key in groups:
+        assert_same_fit(groups[key], one_accumulator([r for r in rows if r["g"] == key], **model))
+    with pytest.raises(so.StateError, match="differ in their keys"):
+        fit_onto(rows, old, new, FitPerKey("y", **model, by="t"))
+
+
+def test_a_whole_fit_cannot_be_continued_by_key(tmp_path):
+    one_accumulator(B).save(tmp_path / "old")
+    with pytest.raises(so.StateError, match="has no key"):
+        fit_onto([], tmp_path / "old", tmp_path / "new", FitPerKey("y", ["x"], by="g"))
+
+
+def test_urls_go_through_beam_s_file_systems(monkeypatch):
+    objects = {}
+
+    class Upload(io.BytesIO):
+        def __exit__(self, *_):
+            objects[self.path] = self.getvalue()
+
+    class Bucket:
+        def create(self, path, *_):
+            upload = Upload()
+            upload.path = path
+            return upload
+
+        def open(self, path, *_):
+            return io.BytesIO(objects[path])
+
+    monkeypatch.setattr(FileSystems, "get_filesystem", lambda path: Bucket())
+    write_state(one_accumulator(B), "bucket://fit.ols")
+    assert_same_fit(read_state("bucket://fit.ols"), one_accumulator(B))
+    objects["bucket://data.csv"] = b"x,y\n1,2\n3,4"
+    with pytest.raises(so.StateError, match="data.csv: not a streamols state"):
+        read_state("bucket://data.csv")
+
+
+def test_windows_cannot_overwrite_each_other(tmp_path):
+    fit = beam.WindowInto(FixedWindows(1)) | FitGlobally("y", ["x"])
+    with pytest.raises(ValueError, match="overwrite"):
+        over(B, fit | WriteState(tmp_path / "fit"))
+
+
+def test_run_inference(tmp_path):
+    one_accumulator(B).save(tmp_path / "fit")
+    rows = [{"x": 10}, beam.Row(x=0, note="kept"), {"x": None}]
+    results = over(rows, RunInference(OLSModelHandler(tmp_path / "fit"))).values
+    found = {repr(result.example): result.inference for result in results}
+    assert [found[repr(row)] for row in rows] == pytest.approx([8.2, 2.2, math.nan], nan_ok=True)
+
+
+def test_run_inference_by_key_with_intervals(tmp_path):
+    over(
+        [row | {"g": 1} for row in B],
+        FitPerKey("y", ["x"], by="g") | WriteState(tmp_path / "fit", "g"),
+    )
+    handler = OLSModelHandler(tmp_path / "fit", level=0.95)
+    results = over([{"g": 1, "x": 3}, {"g": 2, "x": 3}], RunInference(handler)).values
+    found = {result.example["g"]: result.inference for result in results}
+    margin = 3.182446305284263 * math.sqrt(0.8 * 1.2)
+    assert found[1] == pytest.approx((4, 4 - margin, 4 + margin))
+    assert all(map(math.isnan, found[2]))
