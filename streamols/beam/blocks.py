@@ -165,7 +165,10 @@ def _screened(
             fault = error
         if fault:
             good[at] = False
-            block.rejected.append(Rejected(row, str(fault)))
+            key = None
+            if keys is not None and not formula.by:
+                key = keys.values[keys.codes[at]] if isinstance(keys, Distinct) else keys[at]
+            block.rejected.append(Rejected(row, str(fault), key))
 
     def kept(values: Any) -> Any:
         return values[good] if isinstance(values, np.ndarray) else values.filter(good)

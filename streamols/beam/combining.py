@@ -16,6 +16,7 @@ from .blocks import ROWS_AT_ONCE, Block, block_of_rows, block_of_table, empty_st
 from .formula import NEEDS_TIME, Formula, Names, Row, as_row, not_a_row
 
 _FEW_ROWS = 8  # which are smaller, and far quicker to encode, than their sums
+_MOST_WAITING_ROWS, _LEAST_BLOCK = 200_000, 32
 
 
 class Partial:
@@ -84,6 +85,12 @@ class OLSCombineFn(beam.CombineFn):
         self._formula = Formula(target, features, weight, time, None, **options)
         if self._formula.options.half_life and time is None:
             raise ValueError(NEEDS_TIME.format("a CombineFn sees no timestamps"))
+        self._count_open(0)
+
+    def _count_open(self, count: int) -> None:
+        """Beam holds accumulators with no limit in bytes, so the more, the fewer rows in each."""
+        self._open = count
+        self._block = min(max(_MOST_WAITING_ROWS // (count + 1), _LEAST_BLOCK), ROWS_AT_ONCE)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_empty"}
@@ -93,6 +100,7 @@ class OLSCombineFn(beam.CombineFn):
         return empty_state(self._formula)
 
     def create_accumulator(self) -> Partial:
+        self._count_open(self._open + 1)
         return Partial()
 
     def add_input(self, partial: Partial, element: Any) -> Partial:
@@ -102,7 +110,7 @@ class OLSCombineFn(beam.CombineFn):
             element = row
         rows = partial.rows
         rows.append(element)
-        return partial if len(rows) < ROWS_AT_ONCE else self._flush(partial)
+        return partial if len(rows) < self._block else self._flush(partial)
 
     def _add_whole(self, partial: Partial, element: Any) -> Partial:
         if isinstance(element, Accumulator):
@@ -135,12 +143,14 @@ class OLSCombineFn(beam.CombineFn):
         return self._flush(total) if len(total.rows) > _FEW_ROWS else total
 
     def compact(self, partial: Partial) -> Partial:
+        self._count_open(0)
         if partial.state or len(partial.rows) > _FEW_ROWS:
             return self._flush(partial)
         partial.rows = list(map(self._formula.clean, partial.rows))  # without the unused columns
         return partial
 
     def extract_output(self, partial: Partial) -> Any:
+        self._count_open(0)
         return Accumulator.from_state(self._flush(partial).state or self._empty)
 
     def get_accumulator_coder(self) -> PartialCoder:

@@ -48,11 +48,18 @@ def number(value: Any, column: Hashable) -> float:
 
 
 def label(value: Any, column: Hashable) -> str | None:
-    return None if is_missing(value) else to_label(value, column)
+    if is_missing(value):
+        return None
+    text = to_label(value, column)
+    try:
+        text.encode()
+    except UnicodeEncodeError:  # JSON can spell half of a surrogate pair
+        raise DataError(f"{text!r} is not valid Unicode", column) from None
+    return text
 
 
 def key_text(key: Any) -> str | None:
-    """A key as it is shuffled: Beam groups by bytes, which differ for 1 and 1.0. None if missing."""
+    """A key as it is shuffled, or None. Beam groups by bytes, which differ for 1 and 1.0."""
     if (key := plain_key(key)) is None:
         return None
     try:
@@ -99,7 +106,8 @@ class Formula:
         self.by = () if by is None else name_list(by)
         self.options = Options.checked(self.features, **options)
         self.categories = self.options.categories
-        self.model_options = options | {"features": self.features, "categories": self.categories}
+        self.model_options: dict[str, Any] = dict(options)
+        self.model_options.update(features=self.features, categories=self.categories)
         if not self.targets:
             raise ValueError("name a target")
         others = [*self.targets, *(name for name in (weight, time) if name is not None)]

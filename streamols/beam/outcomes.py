@@ -13,14 +13,19 @@ REJECTED, NAMESPACE = "rejected", "streamols"
 
 @dataclass(frozen=True)
 class Rejected:
-    """A dead letter: a row, or a line that could not be parsed, and why it was left out."""
+    """A dead letter: a row, or a line that could not be parsed, and why it was left out.
+
+    `key` is that of a row that came in a (key, row) pair.
+    """
 
     row: Any
     reason: str
+    key: Any = None
 
     def to_json(self) -> str:
         row = {str(k): v for k, v in self.row.items()} if isinstance(self.row, dict) else self.row
-        return json.dumps({"reason": self.reason, "row": row}, default=str)
+        key = {} if self.key is None else {"key": self.key}
+        return json.dumps({"reason": self.reason, "row": row} | key, default=str)
 
 
 class Outcomes:

@@ -78,7 +78,7 @@ class _KeyRows(Screening):
     def process(self, element: Any, timestamp: Any = beam.DoFn.TimestampParam) -> Iterator[Any]:
         key, value = self._split(element)
         if (row := as_row(value)) is None:
-            yield self._reject(value)
+            yield self._reject(value, None, key)
             return
         if self._formula.live and not is_stamped(timestamp):
             raise ValueError("state expires by event time, and these rows have no timestamps")
@@ -87,7 +87,7 @@ class _KeyRows(Screening):
                 check_not_ahead(float(timestamp), None)
             text, cells = self._check(key, row, timestamp)
         except DataError as error:
-            yield self._reject(row, error)
+            yield self._reject(row, error, key)
         else:
             yield text or NO_KEY, (row, cells)
 
@@ -148,7 +148,7 @@ class _Score(beam.DoFn):
         try:
             learner.learn(cells)
         except DataError as error:  # one level too many
-            yield self._outcomes.reject(Rejected(row, str(error)))
+            yield self._outcomes.reject(Rejected(row, str(error), key_from_text(text)))
             return
         if waiting := (waiting + 1) % _ROWS_PER_SNAPSHOT:
             recent.add(cells)

@@ -60,9 +60,9 @@ class Screening(beam.DoFn):
         (self._outcomes.used if is_used else self._outcomes.missing).inc()
         return text, cells
 
-    def _reject(self, value: Any, error: DataError | None = None) -> Any:
+    def _reject(self, value: Any, error: DataError | None = None, key: Any = None) -> Any:
         if not isinstance(value, Rejected):  # as a reader's dead letters already are
-            value = Rejected(value, str(error or not_a_row(value)))
+            value = Rejected(value, str(error or not_a_row(value)), key if self._in_pairs else None)
         return self._outcomes.reject(value)
 
 
@@ -106,7 +106,7 @@ class _Summing(Screening):
         if is_table(value):
             yield from self._add(block_of_table(self._formula, value, key))
         elif not isinstance(value, Model):
-            yield self._reject(value)
+            yield self._reject(value, None, key)
         elif isinstance(value, Grouped) and self._is_keyed:
             if self._formula.by and value.key_names not in ((), self._formula.by):
                 keys = f"{value.key_names} and {self._formula.by}"
@@ -139,7 +139,7 @@ class ScreenEach(_Summing):
         try:
             text, cells = self._check(key, row, timestamp)
         except DataError as error:
-            yield self._reject(row, error)
+            yield self._reject(row, error, key)
         else:
             if text is not None:
                 yield text, cells

@@ -102,6 +102,13 @@ def test_an_empty_accumulator_is_small_and_solves():
     assert fn.extract_output(fn.merge_accumulators(iter([]))).solve().nobs == 0
 
 
+def test_many_keys_do_not_each_hold_many_rows():
+    fn = OLSCombineFn("y", ["x"])
+    partials = [fn.create_accumulator() for _ in range(10_000)]
+    assert len(fn.add_inputs(partials[0], B * 100).rows) < 32
+    assert fn.extract_output(partials[0]).nobs == 500
+
+
 def test_hot_key_fanout():
     combine = beam.CombinePerKey(OLSCombineFn("y", ["x"])).with_hot_key_fanout(3)
     ((_, acc),) = over([("k", row) for row in B], combine).values

@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import statsmodels.api as sm
 from apache_beam.transforms.window import FixedWindows, TimestampedValue
 
 from streamols.beam import FitGlobally, FitPerKey
@@ -21,6 +22,7 @@ BAD = {
     "'w': the weight -1 is negative": {"w": -1},
     "'x': its sums would overflow": {"x": 1e100, "w": 1e100},
     "'g': a dict cannot be a level": {"g": {}},
+    "is not valid Unicode": {"g": "\ud800"},
 }
 MODEL = {"target": "y", "features": ["x", "g"], "categories": ["g"], "weight": "w"}
 
@@ -38,7 +40,8 @@ def test_bad_rows_become_dead_letters(windowed, as_block):
     bad = [GOOD[0] | change for change in BAD.values()]
     rows = [*GOOD[:2], *bad, GOOD[0] | {"x": None}, GOOD[0] | {"g": None}, *GOOD[2:]]
     elements = [pd.DataFrame(rows, dtype=object)] if as_block else rows
-    output = over([*elements, "a line"], after(FitGlobally(**MODEL), windowed))
+    fit = beam.FlatMap(lambda _: [*elements, "a line"]) | after(FitGlobally(**MODEL), windowed)
+    output = over([None], fit)
     assert output.values[0].solve().coef == pytest.approx(B_FIT)
     assert output.values[0].n_missing == 2
     assert output.counts == {"used": 5, "missing": 2, "rejected": len(BAD) + 1}
@@ -98,6 +101,23 @@ def test_equal_keys_meet_whatever_their_type(windowed):
     output = over(elements, after(FitPerKey("y", ["x"], by=["day", "shop"]), windowed))
     assert [(key, acc.nobs) for key, acc in output.values] == [((day, 1), 5)]
     assert "cannot be a key" in output.rejected[0].reason
+
+
+@PATHS
+def test_a_dead_letter_keeps_its_pair_s_key(windowed):
+    bad = {"x": "?", "y": 1}
+    pairs = [("row", bad), ("block", pl.DataFrame([bad]))]
+    letters = over(pairs, after(FitPerKey("y", ["x"]), windowed)).rejected
+    assert {letter.key: letter.row for letter in letters} == {"row": bad, "block": bad}
+
+
+@PATHS
+def test_robust_errors_by_key(windowed):
+    rows = random_rows(90)
+    fits = dict(over(rows, after(FitPerKey("y", ["x"], by="g", robust=True), windowed)).values)
+    own = pd.DataFrame(rows[::3])
+    oracle = sm.OLS(own["y"], sm.add_constant(own["x"])).fit(cov_type="HC1")
+    assert list(fits["a"].solve().stderr.values()) == pytest.approx(list(oracle.bse), rel=1e-11)
 
 
 def test_more_keys_than_a_worker_holds(monkeypatch):

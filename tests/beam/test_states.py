@@ -77,7 +77,7 @@ def test_urls_go_through_beam_s_file_systems(monkeypatch):
     write_state(one_accumulator(B), "bucket://fit.ols")
     assert_same_fit(read_state("bucket://fit.ols"), one_accumulator(B))
     objects["bucket://data.csv"] = b"x,y\n1,2\n3,4"
-    with pytest.raises(so.StateError, match="data.csv: not a streamols state"):
+    with pytest.raises(so.StateError, match=r"data\.csv: not a streamols state"):
         read_state("bucket://data.csv")
 
 
