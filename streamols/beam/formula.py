@@ -53,7 +53,7 @@ def label(value: Any, column: Hashable) -> str | None:
     text = to_label(value, column)
     try:
         text.encode()
-    except UnicodeEncodeError:  # JSON can spell half of a surrogate pair
+    except UnicodeEncodeError:  # half of a surrogate pair, which Arrow cannot hold
         raise DataError(f"{text!r} is not valid Unicode", column) from None
     return text
 

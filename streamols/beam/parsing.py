@@ -162,6 +162,8 @@ def _time_or_same(value: Any) -> Any:
 def _json_record(line: bytes) -> Row | Rejected:
     try:
         record = json.loads(line)
+        if b"\\" in line or not line.isascii():  # Beam cannot encode half of a surrogate pair
+            json.dumps(record, ensure_ascii=False).encode()
     except (ValueError, RecursionError) as error:
         return Rejected(line.decode(errors="replace").strip(), f"the line is not JSON: {error}")
     return record if isinstance(record, dict) else Rejected(record, "the line is not a JSON object")

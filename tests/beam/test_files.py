@@ -86,6 +86,11 @@ def test_a_bad_json_line_slows_only_its_neighbours(tmp_path):
     assert sum(isinstance(item, dict) for item in pieces_of(path, None)) < 1000
 
 
+def test_json_that_beam_could_not_encode_is_rejected(tmp_path):
+    output = fit_file(tmp_path / "a.jsonl", '{"x": "\\ud800", "y": 1}\n' + JSONL)
+    assert output.counts == {"used": 5, "missing": 0, "rejected": 1}
+
+
 def test_line_breaks_in_quotes_are_read_or_refused(tmp_path):
     path, rows = tmp_path / "a.csv", "".join(f'{r["x"]},{r["y"]},"a\n9,9,b"\n' for r in B)
     assert fit_file(path, "x,y,note\n" + rows).values[0].solve().coef == pytest.approx(B_FIT)

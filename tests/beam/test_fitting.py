@@ -22,7 +22,6 @@ BAD = {
     "'w': the weight -1 is negative": {"w": -1},
     "'x': its sums would overflow": {"x": 1e100, "w": 1e100},
     "'g': a dict cannot be a level": {"g": {}},
-    "is not valid Unicode": {"g": "\ud800"},
 }
 MODEL = {"target": "y", "features": ["x", "g"], "categories": ["g"], "weight": "w"}
 
@@ -40,8 +39,7 @@ def test_bad_rows_become_dead_letters(windowed, as_block):
     bad = [GOOD[0] | change for change in BAD.values()]
     rows = [*GOOD[:2], *bad, GOOD[0] | {"x": None}, GOOD[0] | {"g": None}, *GOOD[2:]]
     elements = [pd.DataFrame(rows, dtype=object)] if as_block else rows
-    fit = beam.FlatMap(lambda _: [*elements, "a line"]) | after(FitGlobally(**MODEL), windowed)
-    output = over([None], fit)
+    output = over([*elements, "a line"], after(FitGlobally(**MODEL), windowed))
     assert output.values[0].solve().coef == pytest.approx(B_FIT)
     assert output.values[0].n_missing == 2
     assert output.counts == {"used": 5, "missing": 2, "rejected": len(BAD) + 1}
@@ -64,6 +62,11 @@ def test_a_large_value_within_the_limit_is_used(windowed):
     rows = [*B, {"x": 1e90, "y": 1.0}]
     output = over(rows, after(FitGlobally("y", ["x"]), windowed))
     assert_same_fit(output.values[0], one_accumulator(rows))
+
+
+def test_a_level_that_is_not_unicode_is_rejected():
+    block = pd.DataFrame([*GOOD, GOOD[0] | {"g": "\ud800"}], dtype=object)
+    assert over([block], FitGlobally(**MODEL)).counts == {"used": 5, "missing": 0, "rejected": 1}
 
 
 def test_no_rows_give_an_empty_fit():
