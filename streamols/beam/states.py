@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Hashable, Iterable
-from functools import reduce
 from typing import Any
 
 import apache_beam as beam
@@ -13,13 +11,10 @@ from apache_beam.io.filesystems import FileSystems
 
 from ..errors import StateError
 from ..inputs.options import name_list
-from ..inputs.schema import Schema
 from ..models import storage
-from ..models.accumulator import Accumulator
 from ..models.grouped import Grouped
 from ..models.model import Model, from_bytes
 from ..models.storage import FilePath
-from ..solving.state import State
 from .formula import Names
 
 
@@ -82,20 +77,8 @@ class WriteState(beam.PTransform):
 def _write(path: str, fits: Any, by: Any) -> str:
     if len(fits) == 1 and isinstance(fits[0], Model):
         return write_state(fits[0], path)
-    return write_state(_as_grouped(fits, by), path)
-
-
-def _as_grouped(fits: Iterable[tuple[Hashable, Accumulator]], by: tuple[Hashable, ...]) -> Grouped:
-    states = {key: fit.state() for key, fit in sorted(fits, key=lambda pair: _order(pair[0]))}
-    groups = Grouped()
-    if states:
-        schema = reduce(Schema.union, (state.schema for state in states.values()))
-        whole = State.empty(schema, len(states))
-        for slot, state in enumerate(states.values()):
-            whole.sums.put(slice(slot, slot + 1), state.sums_under(schema, copy=False))
-        groups._begin(whole, states)
-    groups.key_names = by
-    return groups
+    ordered = dict(sorted(fits, key=lambda pair: _order(pair[0])))
+    return write_state(Grouped.from_accumulators(ordered, by), path)
 
 
 def _order(key: Any) -> Any:

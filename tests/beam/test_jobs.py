@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import streamols as so
+from pipelines import batch_fit
 from streamols.beam import listening_on_loopback
 from tests.beam.support import (
     TWO_WORKERS,
@@ -82,12 +83,10 @@ def test_merging_onto_a_state_with_missing_and_bad_cells(tmp_path):
     ("arguments", "message"),
     [(["--wieght", "temp"], "no option --wieght"), (["-y", "humd"], "did you mean 'humid'")],
 )
-def test_a_slip_is_explained(arguments, message):
-    with start_job("batch_fit", "--input", WEATHER, *HUMIDITY, *arguments) as job:
-        errors = job.communicate()[1]
-    assert job.returncode == 1
-    assert message in errors
-    assert "Traceback" not in errors
+def test_a_slip_is_explained(arguments, message, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["batch_fit", "--input", str(WEATHER), *HUMIDITY, *arguments])
+    with pytest.raises(SystemExit, match=message):
+        batch_fit.main()
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +94,7 @@ def first_weeks(tmp_path_factory):
     path = tmp_path_factory.mktemp("weather") / "weeks.csv"
     pd.read_csv(WEATHER, nrows=1500).to_csv(path, index=False)
     arguments = ["--input", path, "--time", "time_hour", "--by", "origin", *HUMIDITY]
-    return arguments, pd.read_csv(path)
+    return [*arguments, *TWO_WORKERS], pd.read_csv(path)
 
 
 def check_windowed_fit(arguments, frame):
