@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import starmap
+from itertools import chain, starmap
 from operator import itemgetter
 from typing import Any
 
@@ -34,7 +34,6 @@ from .outcomes import Rejected
 ROWS_AT_ONCE = 2048
 
 Values = np.ndarray | Distinct
-_PACKABLE = {float, int, bool, np.float64, np.float32, np.int64, np.int32}
 
 
 def is_table(element: Any) -> bool:
@@ -94,9 +93,11 @@ def block_of_rows(formula: Formula, rows: list[Row], keys: list[Any] | None = No
 def _packed(names: tuple[Hashable, ...], rows: list[Row]) -> dict[Hashable, Any] | None:
     """The quick path, for rows of nothing but plain numbers: its loop is all in C."""
     get, pack = itemgetter(*names), struct.Struct(f"{len(names)}d").pack
-    with suppress(*NOT_PLAIN):
-        if set(map(type, get(rows[0]))) <= _PACKABLE:  # `pack` would misread a numpy datetime
-            matrix = np.frombuffer(b"".join(starmap(pack, map(get, rows))))
+    with suppress(*NOT_PLAIN), np.errstate(all="ignore"):
+        values = list(map(get, rows))
+        # `pack` would misread numpy's datetimes and complex numbers; `sum` shows them up.
+        if values and not sum(chain.from_iterable(values), 0.0).imag:
+            matrix = np.frombuffer(b"".join(starmap(pack, values)))
             return dict(zip(names, matrix.reshape(len(rows), -1).T, strict=True))
     return None
 

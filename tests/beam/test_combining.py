@@ -165,3 +165,8 @@ def test_bad_elements_are_named(element, error, message):
 def test_decay_needs_a_time_column():
     with pytest.raises(ValueError, match="time="):
         OLSCombineFn("y", ["x"], half_life=3)
+
+
+def test_a_numpy_datetime_is_in_seconds_wherever_it_falls_in_a_bundle():
+    rows = [{"x": 0.0, "y": 1.0}, {"x": np.datetime64(2_000_000_000, "ns"), "y": 5.0}]
+    assert OLSCombineFn("y", ["x"]).apply(rows).solve().coef == {"Intercept": 1, "x": 2}
