@@ -1,0 +1,162 @@
+"""From a source's cells to what a model takes: float64 numbers and text labels."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import polars as pl
+
+from ...inputs.values import LARGEST_VALUE, out_of_range
+from .batch import Batch, Fault, Settings
+from .columns import UNSETTLED, Columns, Kind
+from .dates import DATE_LIKE, Dates, seconds
+from .numerals import BOOLEANS, NUMBER_LIKE, Numerals
+
+MISSING = ("NA", "N/A", "n/a", "#N/A", "null", "NULL", "NaN", "nan", "<NA>", "\\N")
+_NEVER_NUMBERS = ("None", "none", "na", "Null", "NaT")  # but they may well be levels
+_TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
+AS_TEXT = "is a number written as text; convert it, or list the column in --categories"
+
+
+class Cells:
+    """Converts one source's batches, and remembers how that source spells numbers and dates.
+
+    In a `typed` source, such as Parquet, a number is stored as one, so text is never a number.
+    """
+
+    def __init__(
+        self,
+        columns: Columns,
+        settings: Settings,
+        spelling: list[Any] | None = None,
+        *,
+        typed: bool = False,
+    ) -> None:
+        decimal, grouping, order = spelling or (None, False, None)
+        for flag, given, known in [
+            ("--decimal", settings.decimal, decimal),
+            ("--date-order", settings.date_order, order),
+        ]:
+            if given and known and given != known:
+                raise ValueError(f"its earlier rows were read with {flag} {known}, not {given}")
+        self.columns, self._typed = columns, typed
+        self.numerals = Numerals(settings.decimal or decimal, grouping or bool(settings.decimal))
+        self._dates = Dates(settings.date_order or order)
+        self.missing = ["", *(settings.missing or MISSING)]
+        self._blank = [*self.missing, *_NEVER_NUMBERS]
+
+    @property
+    def spelling(self) -> list[Any]:
+        return [self.numerals.decimal, self.numerals.grouping, self._dates.order]
+
+    def convert(self, batch: Batch) -> Batch:
+        """Type the batch's columns in place, and move the rows that fail to its faults."""
+        kinds, faults = self.columns.kinds, list[Fault]()
+        found = {column.name: self._tidied(column) for column in batch.frame}
+        texts = [c for n, c in found.items() if kinds[n] is Kind.NUMBER and c.dtype == pl.String]
+        if texts:
+            self.numerals.learn(pl.concat(texts))
+        for name, column in found.items():
+            found[name] = self._converted(column, batch, faults)
+        batch.frame = pl.DataFrame(found)
+        batch.reject(faults)
+        return batch
+
+    def _tidied(self, column: pl.Series) -> pl.Series:
+        """Text without padding and with nulls for missing values. Settles the column's kind."""
+        kinds, name = self.columns.kinds, column.name
+        if kinds[name] is Kind.KEPT:
+            return column
+        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
+            raise ValueError(f"column {name!r} holds {column.dtype}, neither numbers nor text")
+        if column.dtype not in _TEXT_TYPES:
+            if kinds[name] in UNSETTLED and column.null_count() < len(column):
+                kinds[name] = Kind.DATE if column.dtype in (pl.Date, pl.Datetime) else Kind.NUMBER
+            return column
+        is_declared = column.dtype != pl.String
+        text = column.cast(pl.String).str.strip_chars()
+        text = text.set(text.is_in(self.missing), None)
+        if kinds[name] in UNSETTLED and len(values := text.filter(~text.is_in(self._blank))):
+            is_level = is_declared and kinds[name] is Kind.OPEN
+            kinds[name] = Kind.LABEL if is_level else self._kind_of(values, kinds[name])
+        if kinds[name] in (Kind.TEXT, Kind.LABEL):
+            return text
+        return text.set(text.is_in(_NEVER_NUMBERS), None)
+
+    @staticmethod
+    def _kind_of(values: pl.Series, known: Kind) -> Kind:
+        """One number makes a column numeric, so that it can never become a category unnoticed."""
+        distinct = values.unique()
+        is_date = distinct.str.contains(DATE_LIKE)
+        numbers = (distinct.str.contains(NUMBER_LIKE) & ~is_date).sum()
+        if is_date.sum() > numbers:
+            return Kind.DATE
+        is_boolean = distinct.str.to_lowercase().is_in(list(BOOLEANS)).all()
+        return Kind.NUMBER if numbers or is_boolean or known is Kind.MEASURE else Kind.TEXT
+
+    def _converted(self, column: pl.Series, batch: Batch, faults: list[Fault]) -> pl.Series:
+        name, kind = column.name, self.columns.kinds[column.name]
+
+        def blame(flags: pl.Series, cause: str, ambiguous: bool = False) -> None:
+            rows = flags.arg_true()
+            for place, value in zip(batch.places[rows.to_numpy()], column[rows], strict=True):
+                faults.append(Fault(int(place), f"{str(value)[:60]!r} {cause}", name, ambiguous))
+
+        if kind is Kind.KEPT:
+            return column
+        if kind in (Kind.TEXT, Kind.LABEL):
+            labels = _labels(column)
+            if kind is Kind.TEXT:
+                levels = labels.unique()
+                if len(numbers := levels.filter(levels.str.contains(NUMBER_LIKE))):
+                    cause = "is a number among text; if the column is a category, use --categories"
+                    blame(labels.is_in(numbers.to_list()), cause)
+            return labels
+        if column.dtype != pl.String:
+            values = seconds(column) if column.dtype.is_temporal() else column.cast(pl.Float64)
+        elif kind is Kind.DATE:
+            values = self._dates.read(column)
+            if values.null_count() > column.null_count():
+                failed = values.is_null() & column.is_not_null()
+                cause = "could be day first or month first; pass --date-order dmy or mdy"
+                blame(failed & self._dates.have_two_readings(column), cause, ambiguous=True)
+                blame(failed, "is not a date in a known spelling, such as 2024-01-31 09:30")
+        else:
+            values = self.numerals.read(column)
+            if self._typed:
+                blame(values.is_not_null(), AS_TEXT)
+            if values.null_count() > column.null_count():
+                failed = values.is_null() & column.is_not_null()
+                cause = "could be a decimal or thousands; pass --decimal . or --decimal ,"
+                blame(failed & self.numerals.have_two_readings(column), cause, ambiguous=True)
+                hint = "a category needs --categories, " * (name in self.columns.features)
+                blame(failed, f"is not a number ({hint}a word for no value needs --missing)")
+        faults += self._out_of_range(values, batch)
+        return values
+
+    def _out_of_range(self, values: pl.Series, batch: Batch) -> list[Fault]:
+        least = 0.0 if values.name == self.columns.weight else -LARGEST_VALUE
+        low, high = values.min(), values.max()
+        if not (isinstance(low, float) and isinstance(high, float)):
+            return []
+        if not (low < least or high > LARGEST_VALUE):
+            return []
+        rows = (~values.fill_nan(None).is_between(least, LARGEST_VALUE)).arg_true().to_numpy()
+        return [
+            Fault(int(place), out_of_range(value, values.name).cause, values.name)
+            for place, value in zip(batch.places[rows], values[rows], strict=True)
+        ]
+
+
+def _labels(column: pl.Series) -> pl.Series:
+    """Labels that are the same whichever format held them: 1, 1.0 and "1" are one level."""
+    if column.dtype.is_float():
+        column = column.fill_nan(None)
+    text = column.cast(pl.String)
+    levels = text.unique().drop_nulls()
+    tidy = (
+        levels.str.replace(r"^(-?\d+)[.,]0+$", "$1")
+        .str.replace(r"^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(\.0+)?(Z|\+00:00)?$", "$1 $2")
+        .replace({"true": "True", "TRUE": "True", "false": "False", "FALSE": "False"})
+    )
+    return text if tidy.equals(levels) else text.replace(levels, tidy)

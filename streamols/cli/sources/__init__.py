@@ -1,0 +1,1 @@
+"""Where rows come from, and how far each place has been read."""

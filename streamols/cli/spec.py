@@ -1,0 +1,138 @@
+"""The flags that decide what a state holds, and handing a batch's columns to a model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from .reading.columns import Columns, Kind, folded
+
+if TYPE_CHECKING:
+    from ..models.accumulator import Accumulator
+    from ..models.grouped import Grouped
+
+_PER_SECOND = {None: 1.0, "s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_FLAGS = {"target": "-y", "features": "-x", "intercept": "--no-intercept"}
+_FEW_ROWS = 50_000  # below this, importing narwhals takes longer than numbering labels in Python
+
+
+@dataclass(frozen=True)
+class Spec:
+    """`half_life` is in rows, or in the units of `time`: seconds for dates and with `time_unit`."""
+
+    target: str
+    features: tuple[str, ...]
+    categories: tuple[str, ...] = ()
+    by: tuple[str, ...] = ()
+    weight: str | None = None
+    frequency: bool = False
+    time: str | None = None
+    time_unit: str | None = None
+    half_life: float | None = None
+    intercept: bool = True
+    robust: bool = False
+
+    @classmethod
+    def from_flags(cls, half_life: float | timedelta | None, **flags: Any) -> Spec:
+        if isinstance(half_life, timedelta):
+            if not flags["time"]:
+                raise ValueError("a --half-life with a unit needs --time")
+            half_life = half_life.total_seconds()
+        spec = cls(half_life=half_life, **flags)
+        if spec.frequency and not spec.weight:
+            raise ValueError("--frequency needs --weight")
+        if spec.time_unit and not spec.time:
+            raise ValueError("--time-unit needs --time")
+        if folded(spec.target) in map(folded, spec.features):
+            raise ValueError(f"{spec.target!r} cannot be both a feature and the target")
+        if both := set(spec.by) & {spec.target, spec.weight, spec.time}:
+            raise ValueError(f"{both.pop()!r} cannot be both a key and a number")
+        return spec
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Spec:
+        return cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in saved.items()})  # type: ignore[arg-type]
+
+    def require_same(self, other: Spec, ignoring: Sequence[str] = ()) -> None:
+        for name in (field.name for field in fields(self) if field.name not in ignoring):
+            mine, theirs = getattr(self, name), getattr(other, name)
+            is_set = name in ("features", "categories")
+            if set(mine) != set(theirs) if is_set else mine != theirs:
+                flag = _FLAGS.get(name, "--" + name.replace("_", "-"))
+                values = "" if isinstance(mine, bool) else f": {_shown(mine)} and {_shown(theirs)}"
+                raise ValueError(f"they differ in {flag}{values}")
+
+    def columns(self, kept: Sequence[str] = ()) -> Columns:
+        roles = dict.fromkeys(self.by, Kind.LABEL) | {self.target: Kind.MEASURE}
+        roles |= {self.time: Kind.MEASURE} if self.time else {}
+        roles |= {self.weight: Kind.NUMBER} if self.weight else {}
+        categories = [*self.categories, *(key for key in self.by if key in self.features)]
+        return Columns(self.features, roles, categories, kept, self.weight)
+
+    @property
+    def clock(self) -> tuple[str, float] | None:
+        return (self.time, _PER_SECOND[self.time_unit]) if self.time else None
+
+    def options(self, columns: Columns) -> dict[str, Any]:
+        """The arguments that models and `rolling` share."""
+        return {
+            "intercept": self.intercept,
+            "categories": [name for name in columns.features if columns.kinds[name] is Kind.LABEL],
+            "weights": "frequency" if self.frequency else "precision",
+            "half_life": self.half_life,
+        }
+
+    def new_model(self, columns: Columns) -> Accumulator | Grouped:
+        import streamols as so
+
+        kind = so.Grouped if self.by else so.Accumulator
+        model = kind(columns.features, robust=self.robust, **self.options(columns))
+        if self.by:
+            model.key_names = self.by
+        return model
+
+    def arguments(self, frame: pl.DataFrame, columns: Columns) -> dict[str, Any]:
+        """X, y, w and t."""
+        if self.time_unit and self.time and columns.kinds[self.time] is Kind.DATE:
+            raise ValueError(f"--time-unit is for numbers, but {self.time!r} holds dates")
+        return {
+            "X": table_of(frame, columns.features),
+            "y": {self.target: frame[self.target].to_numpy()},
+            "w": frame[self.weight].to_numpy() if self.weight else None,
+            "t": frame[self.time].to_numpy() / _PER_SECOND[self.time_unit] if self.time else None,
+        }
+
+
+def _shown(value: Any) -> str:
+    return ",".join(value) or "none" if isinstance(value, tuple) else str(value or "none")
+
+
+def table_of(frame: pl.DataFrame, names: Sequence[str]) -> Any:
+    if not names:
+        return np.empty((len(frame), 0))
+    is_long = len(frame) >= _FEW_ROWS
+    return {
+        column.name: column if is_long and column.dtype == pl.String else column.to_numpy()
+        for column in map(frame.get_column, names)
+    }
+
+
+def keys_of(frame: pl.DataFrame, names: Sequence[str]) -> dict[str, Any]:
+    """Keys as Python would give them: 7 is a number, but 007 is text."""
+    keys: dict[str, Any] = {}
+    for text in map(frame.get_column, names):
+        numbers = text.cast(pl.Int64, strict=False)
+        is_number = numbers.cast(pl.String) == text
+        if is_number.sum() == text.count():
+            keys[text.name] = numbers
+        elif not is_number.any():
+            keys[text.name] = text
+        else:
+            cells = zip(is_number, numbers, text, strict=True)
+            keys[text.name] = np.array([n if whole else t for whole, n, t in cells], object)
+    return keys
