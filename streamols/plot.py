@@ -51,12 +51,15 @@ def _finished(figure: Figure, title: str, note: str, file: File) -> Figure:
     return figure
 
 
-def _forest(axes: Any, labels: list[Any], figures: np.ndarray) -> None:
+def _forest(axes: Any, labels: list[Any], figures: np.ndarray, with_zero: bool = False) -> None:
     """A row for each label. `figures` has the estimate and the two ends of its interval."""
     rows, (estimates, low, high) = np.arange(len(labels)), figures.reshape(-1, 3).T
-    axes.axvline(0.0, color=_FAINT, linewidth=0.8, linestyle="--")
     axes.hlines(rows, low, high, color=_INK, linewidth=2)
-    axes.plot(estimates, rows, "o", color=_INK, markersize=5)
+    axes.plot(estimates, rows, "o", color=_INK, markersize=4)
+    limits = axes.get_xlim()
+    axes.axvline(0.0, color=_FAINT, linewidth=0.8, linestyle="--")
+    if not with_zero:  # the differences between groups are the point
+        axes.set_xlim(limits)
     axes.set_yticks(rows, map(_label, labels))
     axes.set_ylim(max(len(labels), 1) - 0.4, -0.6)
     axes.grid(axis="y", color="#eeeeee")
@@ -110,7 +113,7 @@ def coefficients(
         shown = terms[:MOST_ROWS]
         figure = Figure((7.5, 1.4 + 0.32 * len(shown)), layout="constrained")
         figures = np.array([found[None][term] for term in shown])
-        _forest(axes := figure.add_subplot(), shown, figures)
+        _forest(axes := figure.add_subplot(), shown, figures, with_zero=True)
         values = axes.secondary_yaxis("right")
         values.set_yticks(range(len(shown)), [_written(*row) for row in figures])
         values.tick_params(length=0, labelcolor=_FAINT)
