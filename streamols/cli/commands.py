@@ -77,7 +77,9 @@ def fit(sources: tuple[str, ...], state: str | None, checkpoint: float, **given:
     from .solving import Method
 
     method, report, settings = take(Method, given), take(Report, given), take(Settings, given)
-    report.check(method, grouped=bool(given["by"]) and not method.key)
+    report.check(
+        method, grouped=bool(given["by"]) and not method.key, decays=bool(given["half_life"])
+    )
     report.refuse_to_overwrite([*sources, state])
     spec = method.prepared(_spec(given))
     saved, status = learn(

@@ -137,7 +137,7 @@ solving = together(
     reference,
     option("--ridge", type=_PENALTY, default=0.0, metavar="ALPHA", help="A ridge penalty."),
     option("--alpha", type=_PENALTY, metavar="ALPHA", help="An elastic-net penalty."),
-    option("--l1-ratio", type=click.FloatRange(0, 1), metavar="R", help="Its lasso share (1)."),
+    option("--l1-ratio", type=click.FloatRange(0, 1), metavar="R", help="Its lasso share (0.5)."),
     option("--standardize", is_flag=True, help="Apply --alpha to standardised features."),
     option(
         "--cov",

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ..errors import DataError
 from .reading.batch import Batch, Fault, Settings
+from .reading.columns import level_key
 from .sources.feed import Feed
 from .spec import Spec, keys_of
 from .states import Saved, sole_writer
@@ -31,6 +32,8 @@ class Learner:
             self.saved = Saved(patterns=[list(spec.features), list(spec.categories)])
         self._spec, self.columns = spec, spec.columns()
         self.columns.kinds |= self.saved.kinds
+        for name, level in self.saved.model.state().schema.levels if self.saved.kinds else ():
+            self.columns.spellings.setdefault(name, {})[level_key(level)] = level
         self._due, self._unsaved = time.monotonic() + interval, False
 
     def start_model(self) -> None:

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import json
-import math
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
@@ -31,25 +29,19 @@ class Report(Destination):
     sequential: bool = False
     plot: str | None = None
 
-    def check(self, method: Method, *, grouped: bool) -> None:
+    def check(self, method: Method, *, grouped: bool, decays: bool) -> None:
         """Refuse what cannot be given, before any row is read."""
         asked = {"--test": self.tests, "--anova": self.anova, "--vif": self.vif}
-        for flag in (
-            flag for flag, on in (asked | {"--sequential": self.sequential}).items() if on
-        ):
-            if method.is_penalised or (flag == "--anova" and method.flags):
+        for flag, is_on in (asked | {"--sequential": self.sequential}).items():
+            if is_on and method.is_penalised:
                 raise ValueError(f"{flag} cannot be combined with {method.flags[0]}")
-            if grouped and (flag == "--anova" or not self.as_json or self.output or self.plot):
-                raise ValueError(
-                    f"with --by, {flag} is "
-                    + ("not supported" if flag == "--anova" else "given only by --json")
-                )
+            if is_on and grouped and (self.output or not self.as_json):
+                raise ValueError(f"with --by, {flag} needs --json and cannot go to -o")
+        if self.sequential and (self.anova or decays):
+            other = "--anova" if self.anova else "--half-life"
+            raise ValueError(f"--sequential cannot be combined with {other}")
         if self.plot:
-            from .. import plot  # noqa: F401  (it says what to install)
-
-    @property
-    def _intervals(self) -> dict[str, Any]:
-        return {"level": self.level} | ({"sequential": True} if self.sequential else {})
+            from .. import plot  # noqa: F401  (if it is missing, it says what to install)
 
     def preview(self, saved: Saved, method: Method) -> str:
         """The table of a live stream."""
@@ -59,78 +51,119 @@ class Report(Destination):
             solved = method.solve(saved.model)
             if isinstance(solved, Mapping):
                 return self._groups_text(solved, saved, _PREVIEW_GROUPS)
-            return "\n".join([solved.summary(**self._intervals), *_bad_rows(saved)])
+            return self._text(solved, saved)
         except ValueError as error:  # such as a reference level that is yet to come
             return printable(f"No fit yet: {error}")
 
     def give(self, saved: Saved, method: Method) -> None:
         solved = method.solve(saved.model)
         grouped = isinstance(solved, Mapping)
-        self.check(method, grouped=grouped)
-        if self.as_json and grouped:
-            for key, fit in solved.items():
-                parts = key if isinstance(key, tuple) else (key,)
-                named = len(parts) == len(saved.keys)
-                keys = dict(zip(map(str, saved.keys), parts, strict=True)) if named else key
-                _print_json({"key": keys} | self._figures(fit, {}))
+        self.check(method, grouped=grouped, decays=bool(saved.model.options.half_life))
+        if grouped:
+            self._give_groups(solved, saved)
         elif self.as_json:
-            _print_json(
-                self._figures(solved, self._anova(saved, method)) | {"n_bad": saved.ledger.n_bad}
-            )
-        elif not grouped:
-            _print("\n".join([solved.summary(**self._intervals), *_bad_rows(saved)]))
-            for table in self._extras(solved, self._anova(saved, method)):
-                _print(f"\n{table}")
-        elif not self.output:
-            _print(self._groups_text(solved, saved, None))
-        if grouped and (self.as_json or self.output):
-            for note in _group_notes(saved):
-                tell(note)
+            _print_json(self._figures(solved) | {"n_bad": saved.ledger.n_bad})
+        else:
+            _print(self._text(solved, saved))
         if self.output:
-            replace(self, as_json=False).write([solved.to_frame(**self._intervals)], live=False)
+            Destination(self.output).write([self._frame(solved)], live=False)
         if self.plot:
             from .. import plot
 
-            plot.coefficients(solved, self.plot, **self._intervals)
+            plot.coefficients(solved, self.plot, level=self.level, sequential=self.sequential)
 
-    def _anova(self, saved: Saved, method: Method) -> Any:
-        return None
+    def _frame(self, solved: Any) -> pl.DataFrame:
+        frame = solved.to_frame(level=self.level)
+        if not self.sequential:
+            return frame
+        low, high = map(pl.Series, zip(*solved.conf_int(self.level, True).values(), strict=True))
+        p_values = pl.Series(solved.sequential_pvalues.values())
+        return frame.with_columns(pvalue=p_values, low=low, high=high)
 
-    def _extras(self, fit: Any, anova: Any) -> list[str]:
-        return []
+    def _text(self, fit: Any, saved: Saved) -> str:
+        from ..solving.summary import Summary, number, p_value
 
-    def _figures(self, fit: Any, anova: Any) -> dict[str, Any]:
-        return fit.to_dict()
+        parts = ["\n".join([fit.summary(self.level, self.sequential), *_bad_rows(saved)])]
+        for text in self.tests:
+            test = fit.test(text)
+            line = f"Test of {text}: {test}"
+            if self.sequential:
+                line = f"{line.rpartition(', p: ')[0]}, sequential p: {p_value(test.sequential_pvalue)}"
+            parts.append(printable(line))
+        if self.anova:
+            parts.append(so.anova(fit).summary())
+        if self.vif:
+            table = [["", "VIF"], *([term, number(value)] for term, value in fit.vif.items())]
+            parts.append(Summary.of("Variance inflation factors", [], table, []))
+        return "\n\n".join(parts)
+
+    def _figures(self, fit: Any) -> dict[str, Any]:
+        from ..solving.figures import json_ready
+
+        figures = fit.to_dict(self.level, self.sequential)
+        for text in self.tests:
+            test = fit.test(text)
+            peeking = {"pvalue": test.sequential_pvalue} if self.sequential else {}
+            figures.setdefault("tests", {})[text] = test.to_dict() | json_ready(peeking)
+        if self.anova:
+            figures["anova"] = so.anova(fit).to_dict()
+        if self.vif:
+            figures["vif"] = json_ready(fit.vif)
+        return figures
+
+    def _give_groups(self, fits: Any, saved: Saved) -> None:
+        if not (self.as_json or self.output):
+            _print(self._groups_text(fits, saved, None))
+            return
+        if self.tests and fits:  # a hypothesis that no group can test is a mistake
+            self._refuse_if_untestable(fits)
+        for key, fit in fits.items() if self.as_json else ():
+            parts = key if isinstance(key, tuple) else (key,)
+            if len(parts) == len(saved.keys):
+                key = dict(zip(map(str, saved.keys), parts, strict=True))
+            try:
+                figures = self._figures(fit)
+            except ValueError as error:  # one group's lack of a term does not fail the others
+                figures = fit.to_dict(self.level, self.sequential) | {"tests_error": str(error)}
+            _print_json({"key": key} | figures)
+        for note in _group_notes(saved):
+            tell(note)
+
+    def _refuse_if_untestable(self, fits: Any) -> None:
+        errors = []
+        for fit in fits.values():
+            try:
+                self._figures(fit)
+                return
+            except ValueError as error:
+                errors = errors or [error]
+        raise errors[0]
 
     def _groups_text(self, fits: Any, saved: Saved, most: int | None) -> str:
         from ..solving.summary import Summary, p_value
 
         title = f"One fit for each {', '.join(map(str, saved.keys)) or 'key'}"
         if not fits:
-            return "\n".join([printable(f"{title}: no rows have a key"), *_group_notes(saved)])
+            return "\n".join(map(printable, [f"{title}: no groups.", *_group_notes(saved)]))
         frame, first = fits.to_frame(level=self.level), next(iter(fits.values()))
         keys = frame.columns[: frame.columns.index("term")]
-        if most:
-            frame = frame.head(most * len(fits.terms))
-        frame = frame.sort(keys, maintain_order=True)
-        hidden = ["n_missing"] + (["reason"] if not frame["reason"].count() else [])
-        frame = frame.drop(*hidden, _T_COLUMN)
+        frame = frame.sort(keys, maintain_order=True).drop("n_missing", "tvalue")
+        frame = frame if frame["reason"].count() else frame.drop("reason")
+        if most and self.sequential:  # these would be the ordinary ones
+            frame = frame.drop("pvalue", "low", "high")
         table, previous = [frame.columns], None
-        for row in frame.iter_rows(named=True):
+        for row in (frame.head(most * len(fits.terms)) if most else frame).iter_rows(named=True):
             key = [row[name] for name in keys]
-            row[_P_COLUMN] = p_value(row[_P_COLUMN])
+            if "pvalue" in row:
+                row["pvalue"] = p_value(row["pvalue"])
             if key == previous:
                 row |= dict.fromkeys({*keys, "nobs", "r2", "reason"} & row.keys())
             table.append(list(map(cell_text, row.values())))
             previous = key
-        notes = [f"{len(fits):,} groups. Standard errors: {first.cov_type or 'none'}."]
-        notes[0] += f" Intervals: {self.level * 100:g}%." * bool(first.cov_type)
-        return Summary.of(
-            f"{first.method}: {first.target}. {title}", [], table, notes + _group_notes(saved)
-        )
-
-
-_T_COLUMN, _P_COLUMN = "tvalue", "pvalue"
+        note = f"{len(fits):,} groups. Standard errors: {first.cov_type or 'none'}."
+        note += f" Intervals: {self.level * 100:g}%." * bool(first.cov_type)
+        heading = f"{first.method}: {first.target}. {title}"
+        return Summary.of(heading, [], table, [note, *_group_notes(saved)])
 
 
 def _bad_rows(saved: Saved) -> list[str]:
@@ -138,18 +171,19 @@ def _bad_rows(saved: Saved) -> list[str]:
 
 
 def _group_notes(saved: Saved) -> list[str]:
-    from ..kernels.tally import LATE, MISSING, TOTALS
+    """What a single fit's summary would say of skipped rows, over all the groups."""
+    from ..kernels import tally
 
     state, notes = saved.model.state(), []
     counts = state.sums.tally.sum(axis=0)
     if total := saved.model.n_missing:
-        found = zip(state.schema.input_labels, counts[TOTALS:], strict=False)
+        found = zip(state.schema.input_labels, counts[tally.TOTALS :], strict=False)
         causes = [f"{name} ({count:,.0f})" for name, count in found if count]
-        if keyless := total - counts[MISSING]:
+        if keyless := total - counts[tally.MISSING]:
             causes.append(f"the key ({keyless:,.0f})")
-        notes.append(f"{total:,} rows were skipped for missing values in: {', '.join(causes)}.")
-    if counts[LATE]:
-        notes.append(f"Rows too late: {counts[LATE]:,.0f}.")
+        notes.append(f"Rows missing: {total:,}, for want of {', '.join(causes)}.")
+    if counts[tally.LATE]:
+        notes.append(f"Rows too late: {counts[tally.LATE]:,.0f}.")
     return notes + _bad_rows(saved)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import Any
@@ -111,6 +110,8 @@ class Rolling:
             raise DataError(error.cause, error.column) from None
         self._earlier = rows.filter(self._still_needed() & self._has_key)
         results = path.to_frame("polars", stderr=True, r2=True)[known:].to_dict()
+        if not (self._window or self._duration):
+            del results["nobs"]  # it would count only the rows that are still held
         names = [*columns.kept, *spec.by, *filter(None, [spec.time])]
         table = beside(rows[known:], names, columns, results)
         if self._plot:
@@ -146,13 +147,15 @@ class Rolling:
             ),
             pl.col(spec.weight) > 0 if spec.weight else True,
         ).fill_null(False)
+        used_since = self._per_key(is_used.cast(pl.Int64).cum_sum(reverse=True))
         if not spec.clock:
-            later = is_used.cast(pl.Int64).cum_sum(reverse=True)
-            return self._per_key(later <= math.ceil(horizon)) & is_used
+            return is_used & (used_since <= max(horizon + 1, self._min_rows or 0))
         time = pl.col(spec.clock[0]).fill_nan(None) / spec.clock[1]
-        latest = self._per_key(time.max() if self._duration else time.filter(is_used).max())
         is_last = self._per_key(time == time.max())
-        return (time >= latest - (self._duration or horizon)) & (is_used | is_last)
+        if self._duration:
+            return self._per_key(time >= time.max() - self._duration)
+        is_recent = self._per_key(time >= time.filter(is_used).max() - horizon)
+        return is_last | is_used & (is_recent | (used_since <= (self._min_rows or HORIZON)))
 
 
 def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:

@@ -38,7 +38,9 @@ class Method:
             raise ValueError("--l1-ratio and --standardize need --alpha")
         if len(self.flags) > 1:
             raise ValueError(f"{self.flags[0]} cannot be combined with {self.flags[1]}")
-        if self.cov and (self.cluster or self.is_penalised):
+        if self.cov and (
+            self.cluster or self.is_penalised or (self.absorb and self.cov != "classical")
+        ):
             raise ValueError(f"{self.flags[0]} cannot be combined with --cov or --robust")
         if self.reference and self.is_penalised:
             raise ValueError(f"{self.flags[0]} keeps every level, so it takes no --reference")
@@ -73,11 +75,13 @@ class Method:
 
     def prepared(self, spec: Spec) -> Spec:
         """What must be accumulated for this method. Refuses now what would fail after the pass."""
-        if spec.robust and (self.cluster or self.is_penalised):
+        if spec.robust and (self.key or self.is_penalised):
             raise ValueError(f"{self.flags[0]} cannot be combined with --cov or --robust")
         self._check_keys(spec.by, may_be_absent=True)
-        if self.key and spec.half_life:
+        if spec.half_life and (self.key or self.instruments):
             raise ValueError(f"{self.flags[0]} cannot be combined with --half-life")
+        if spec.half_life and (spec.robust or self.cov in ("HC0", "HC1")):
+            raise ValueError("--half-life cannot be combined with robust errors")
         named = dict.fromkeys([*spec.features, *self.endogenous, *self.instruments])
         return replace(
             spec,
@@ -107,7 +111,7 @@ class Method:
         others = [name for name in map(str, model.features) if name != target]
         chosen = {"target": target, "features": _spelt(self.sub_features, others) or None}
         if self.alpha is not None:
-            l1_ratio = 1.0 if self.l1_ratio is None else self.l1_ratio
+            l1_ratio = 0.5 if self.l1_ratio is None else self.l1_ratio
             return so.elastic_net(
                 model, self.alpha, l1_ratio, standardize=self.standardize, **chosen
             )

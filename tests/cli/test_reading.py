@@ -63,6 +63,7 @@ SAVED_AS = {
     "trailing separators": lambda text: text.replace("\n", ",\n"),
     "trailing separators below": lambda text: text.replace("\n", ",\n").replace("y,\n", "y\n"),
     "no last newline": str.rstrip,
+    "cr": lambda text: text.replace("\n", "\r"),
     "minus signs": lambda text: text.replace("-", "\u2212"),
     "notes of several lines": lambda text: text.replace("\n", ',"a ""b"",\nc"\n'),
     "inch marks": lambda text: text.replace("\n", ',5" disk\n'),
@@ -120,7 +121,9 @@ def test_own_words_for_no_value(cli):
 
 def slope_of(cli, cells, values, flags="", sep=","):
     with Path("data").open("w", newline="") as file:
-        csv.writer(file, delimiter=sep).writerows([("x", "y"), *zip(cells, values, strict=True)])
+        csv.writer(file, delimiter=sep).writerows(
+            [("x", "y"), *zip(cells, (f"{round(y * 1000)}e-3" for y in values), strict=True)]
+        )
     printed = cli.json(f"fit data -y y -x x {flags}")
     assert printed["nobs"] == len(cells)
     return printed["beta"]
@@ -183,11 +186,27 @@ def test_another_encoding_needs_a_flag(cli, sample, encoding):
     assert "g[é]" in cli.json(f"{FIT} --encoding {encoding}")["terms"]
 
 
-@pytest.mark.parametrize("cells", [["$5", "$6"], ["5%", "7%"], ["5 kg", "7 kg"], ["?", "-", "3"]])
+@pytest.mark.parametrize("cells", [["$5", "$6"], ["5%", "7%"], ["5 kg", "7 kg"], ["3", "?", "-"]])
 def test_numbers_never_become_a_category(cli, cells):
     Path("data").write_text("x,y\n" + "".join(f"{cell},1\n" for cell in cells))
     assert "line 2, column 'x'" in cli.error("fit data -y y")
     assert len(cli.json("fit data -y y --categories x")["terms"]) == len(cells)
+
+
+def test_a_level_in_two_spellings(cli):
+    Path("data").write_text("g,y\nété,1\ne\u0301te\u0301,2\nEWR,3\n", "utf-8")
+    assert cli.json("fit data -y y --state s")["terms"] == ["Intercept", "g[été]"]
+    Path("more").write_text("g,y\newr,1\n")
+    assert "'ewr' is also spelt 'EWR'" in cli.error("fit more -y y --state s --skip-bad")
+    assert len(cli.json("fit data more -y y --categories g")["terms"]) == 3
+
+
+def test_a_row_of_totals_is_not_data(cli):
+    Path("data").write_text("name,x,y\na,1,2\nb,2,4\n\nTotal,3,6\n,,\n")
+    assert "line 5: 'Total' marks a row of totals" in cli.error("fit data -y y -x x")
+    assert cli.json("fit data -y y -x x --skip-bad")["nobs"] == 2
+    Path("data").write_text("name,x,y\nTotal,1,2\nShell,2,4\nTotal,3,6\n")
+    assert cli.json("fit data -y y -x x")["nobs"] == 3
 
 
 def test_nor_after_a_block_of_words(cli):
@@ -217,7 +236,7 @@ def test_a_bad_row_stops_a_file_or_is_counted(cli, sample, agrees, line, message
     rows = sample(150)
     lines = rows.write_csv().splitlines()
     lines[100:100] = ["", line]
-    Path("data").write_text("".join(f"{'n,' * extra}{one}\n" for one in lines))
+    Path("data").write_text("".join(f"{'n,' * (extra and bool(one))}{one}\n" for one in lines))
     error = cli.error(FIT)
     assert "data, line 102" in error and message in error
     status, out, err = cli(f"{FIT} --skip-bad --json")

@@ -86,7 +86,7 @@ def test_blocks_do_not_show_in_a_path(cli, sample, flags, options, by):
     )
     close(table.select("Intercept", "x"), path.beta)
     close(table["forecast"], path.forecast)
-    close(table["nobs"], path.nobs)
+    close(table["stderr[x]"], path.stderr[:, 1])
 
 
 def test_a_level_that_comes_late_gets_a_column(cli, sample):

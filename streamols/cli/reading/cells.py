@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
 
 from ...inputs.values import LARGEST_VALUE, out_of_range
 from .batch import Batch, Fault, Settings
-from .columns import UNSETTLED, Columns, Kind
+from .columns import UNSETTLED, Columns, Kind, level_key
 from .dates import DATE_LIKE, Dates, seconds
 from .numerals import BOOLEANS, NUMBER_LIKE, Numerals
 
 MISSING = ("NA", "N/A", "n/a", "#N/A", "null", "NULL", "NaN", "nan", "<NA>", "\\N")
 _NEVER_NUMBERS = ("None", "none", "na", "Null", "NaT")  # but they may well be levels
+_MOST_LEVELS = 5000  # a model refuses so many anyway
 _TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
 AS_TEXT = "is a number written as text; convert it, or list the column in --categories"
 
@@ -85,14 +87,28 @@ class Cells:
 
     @staticmethod
     def _kind_of(values: pl.Series, known: Kind) -> Kind:
-        """One number makes a column numeric, so that it can never become a category unnoticed."""
-        distinct = values.unique()
-        is_date = distinct.str.contains(DATE_LIKE)
-        numbers = (distinct.str.contains(NUMBER_LIKE) & ~is_date).sum()
-        if is_date.sum() > numbers:
-            return Kind.DATE
-        is_boolean = distinct.str.to_lowercase().is_in(list(BOOLEANS)).all()
-        return Kind.NUMBER if numbers or is_boolean or known is Kind.MEASURE else Kind.TEXT
+        """What most values are. The rest are then bad rows, so a mix never goes unnoticed."""
+        values = values.gather_every(len(values) // 1000 | 1)
+        is_date = values.str.contains(DATE_LIKE)
+        is_boolean = values.str.to_lowercase().is_in(list(BOOLEANS))
+        dates, numbers = (
+            is_date.sum(),
+            (values.str.contains(NUMBER_LIKE) & ~is_date | is_boolean).sum(),
+        )
+        if known is Kind.OPEN and 2 * (dates + numbers) < len(values):
+            return Kind.TEXT
+        return Kind.DATE if dates > numbers else Kind.NUMBER
+
+    def _doubtful_levels(self, labels: pl.Series) -> Iterator[tuple[list[str], str]]:
+        """The levels that a category nobody declared may not have, and why."""
+        levels = labels.unique(maintain_order=True).drop_nulls()
+        is_number = levels.str.contains(NUMBER_LIKE) | levels.str.contains(DATE_LIKE)
+        cause = "is a number among text; pass --categories, or --missing for the words"
+        yield levels.filter(is_number).to_list(), cause
+        spellings = self.columns.spellings.setdefault(labels.name, {})
+        for level in levels.filter(~is_number).head(_MOST_LEVELS):
+            if (first := spellings.setdefault(level_key(level), level)) != level:
+                yield [level], f"is also spelt {first!r}; mend one, or keep both with --categories"
 
     def _converted(self, column: pl.Series, batch: Batch, faults: list[Fault]) -> pl.Series:
         name, kind = column.name, self.columns.kinds[column.name]
@@ -106,11 +122,9 @@ class Cells:
             return column
         if kind in (Kind.TEXT, Kind.LABEL):
             labels = _labels(column)
-            if kind is Kind.TEXT:
-                levels = labels.unique()
-                if len(numbers := levels.filter(levels.str.contains(NUMBER_LIKE))):
-                    cause = "is a number among text; if the column is a category, use --categories"
-                    blame(labels.is_in(numbers.to_list()), cause)
+            for levels, cause in self._doubtful_levels(labels) if kind is Kind.TEXT else ():
+                if levels:
+                    blame(labels.is_in(levels), cause, ambiguous=True)
             return labels
         if column.dtype != pl.String:
             values = seconds(column) if column.dtype.is_temporal() else column.cast(pl.Float64)
@@ -155,7 +169,8 @@ def _labels(column: pl.Series) -> pl.Series:
     text = column.cast(pl.String)
     levels = text.unique().drop_nulls()
     tidy = (
-        levels.str.replace(r"^(-?\d+)[.,]0+$", "$1")
+        levels.str.normalize("NFC")
+        .str.replace(r"^(-?\d+)[.,]0+$", "$1")
         .str.replace(r"^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(\.0+)?(Z|\+00:00)?$", "$1 $2")
         .replace({"true": "True", "TRUE": "True", "false": "False", "FALSE": "False"})
     )

@@ -28,6 +28,11 @@ def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).lstrip("\ufeff").casefold().split())
 
 
+def level_key(level: str) -> str:
+    """The same for levels that are probably one level typed in two ways."""
+    return folded(level).rstrip(".")
+
+
 def is_pattern(name: str) -> bool:
     return "*" in name or "?" in name
 
@@ -68,6 +73,7 @@ class Columns:
     ) -> None:
         self.features, self.categories, self.kept = list(features), list(categories), list(kept)
         self.kinds, self.weight = dict(roles), weight
+        self.spellings: dict[str, dict[str, str]] = {}  # of levels, by `level_key`
         self.is_resolved = False
         if not any(map(is_pattern, [*features, *categories, *kept])):
             self.resolve([])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -17,6 +18,8 @@ from .records import scan
 
 LONGEST_RECORD = 16 << 20
 NOT_UTF8 = "the text is not UTF-8; name its encoding, such as --encoding cp1252 or utf-16"
+_TOTALS = re.compile(rb'(?i)((?:grand |sub)?totals?|sum|summe|average|mean):?[" ]*[,;|\t]')
+_LONGEST_TOTALS = 1 << 16
 _SEPARATORS = ",\t;|"
 _MOST_TITLE_LINES, _ENOUGH_LINES, _MOST_LIVE_LINES = 100, 10, 50
 
@@ -88,9 +91,21 @@ class Delimited:
     def parse(self, data: bytes, line: int, final: bool) -> tuple[Batch, int, int]:
         """The whole records of some lines that follow `line`, and the bytes and lines they took."""
         batch, size, lines = self._quickly(data) or self._carefully(data, final)
+        if not self._live and size == len(data):
+            batch.reject(self._totals(data, batch, lines))
         batch.places += line
         batch.faults = [fault._replace(place=fault.place + line) for fault in batch.faults]
         return self._cells.convert(batch), size, lines
+
+    def _totals(self, data: bytes, batch: Batch, lines: int) -> list[Fault]:
+        """A spreadsheet's closing row of sums, whose label may be in a column that is not read."""
+        tail = data[-_LONGEST_TOTALS:]
+        rows = tail.rstrip(self._padding + b"\n")
+        label = _TOTALS.match(rows.rpartition(b"\n")[2].lstrip(self._padding))
+        place = lines - tail.count(b"\n", len(rows)) + 1
+        if not label or data.count(label[1]) > 1 or place not in batch.places[-1:]:
+            return []
+        return [Fault(place, f"{label[1].decode()!r} marks a row of totals, which is not data")]
 
     def _read(self, data: bytes, numbers: bool) -> pl.DataFrame | None:
         kinds, schema = self._cells.columns.kinds, dict.fromkeys(range(self._width), pl.String())

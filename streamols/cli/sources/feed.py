@@ -67,7 +67,8 @@ def _file(name: str, settings: Settings) -> files.File:
         with Path(name).open("rb") as file:
             start = file.read(8)
         for magic in MAGICS:
-            if start.startswith(magic) and not start[len(magic) :][:1].isalnum():
+            is_text = magic.isalnum() and start[len(magic) :][:1] >= b" "  # as in "PAR1,PAR2"
+            if start.startswith(magic) and not is_text:
                 return ColumnarFile(name, settings, magic)
     return TextFile(name, settings)
 

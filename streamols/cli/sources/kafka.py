@@ -129,13 +129,14 @@ class Topic:
             raise ValueError(f"there is no partition {min(self._chosen - present)}")
         if not (new := sorted((self._chosen or present) - self._marks.keys())):
             return
-        topic_id, marks = self._topic_id(), {}
+        has_controller = cluster.controller_id in cluster.brokers  # the request goes to it
+        topic_id, marks = self._topic_id() if has_controller else "", {}
         for number in new:
             partition = kafka.TopicPartition(self._topic, number)
             low, high = consumer.get_watermark_offsets(partition, timeout=_TIMEOUT_SECONDS)
             key, path = f"{cluster.cluster_id}/{self._topic}/{number}", f"{self.name} [{number}]"
             mark = self._saved.get(key, PartitionMark(key, path, low, low, topic_id))
-            if mark.topic_id != topic_id or mark.stop > high:
+            if len({mark.topic_id, topic_id} - {""}) > 1 or mark.stop > high:
                 raise ValueError("the topic was deleted or cut short after the state read it")
             if mark.stop < low:
                 gap = f"offsets {mark.stop} to {low - 1} of partition {number} expired unread"

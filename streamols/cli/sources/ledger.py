@@ -104,7 +104,7 @@ class Ledger:
         ]
         for key, theirs in other.partitions.items():
             ours = self.partitions.get(key)
-            if ours and ours.topic_id == theirs.topic_id:
+            if ours and len({ours.topic_id, theirs.topic_id} - {""}) < 2:
                 if max(ours.start, theirs.start) < min(ours.stop, theirs.stop):
                     shared.append(theirs.path)
                 start, stop = min(ours.start, theirs.start), max(ours.stop, theirs.stop)

@@ -10,6 +10,8 @@ import stat
 import sys
 import time
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -34,8 +36,10 @@ class Stream:
         self._file, self._errors = _decompressed(self._raw)
         self.is_compressed = self._file is not self._raw
         self._decoder = None
-        if encoding:
-            decoder = codecs.getincrementaldecoder(encoding)()
+        with self._naming_damage():
+            start = self._file.peek(1)
+        if encoding or (b"\r" in start[:-3] and b"\n" not in start):  # lines that end in CR alone
+            decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
             self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
         self._is_plain = self._is_file and not self.is_compressed and not self._decoder
 
@@ -56,7 +60,7 @@ class Stream:
             try:
                 text = self._decoder.decode(data, final=not data)
             except UnicodeError as error:
-                raise ValueError(f"the text is not in the given --encoding: {error}") from None
+                raise ValueError(f"{error}; name the right --encoding") from None
             if text or not data:
                 data = text.encode()
                 break
@@ -74,8 +78,13 @@ class Stream:
             self._raw.seek(start)
         if not self._is_file and not self.is_compressed:
             return self._gathered(size)
-        try:
+        with self._naming_damage():
             return self._file.read(size)
+
+    @contextmanager
+    def _naming_damage(self) -> Iterator[None]:
+        try:
+            yield
         except self._errors as error:
             raise ValueError(f"the compressed data are cut short or damaged: {error}") from None
 

@@ -92,8 +92,6 @@ class _Reading:
             start = self._data.removeprefix(_BOM).lstrip()
             if start.startswith(b"{") or (self._ended and not start):
                 return None
-            if b"\n" not in start and b"\r" in start[:-1]:
-                raise ValueError("its lines end in CR alone; --encoding utf-8 translates them")
             sep = self._file.settings.sep
             if start and (header := find_header(self._data, columns, sep, self._ended)):
                 return header
@@ -116,6 +114,8 @@ class _Reading:
 
     def _skip_what_was_read(self) -> Generator[None, None, None]:
         mark = self._mark
+        while len(self._data) < min(mark.size, OPENING) and not self._ended:
+            yield from self._more(_FIRST_BLOCK)  # later marks need the whole opening
         if not self._file.is_pipe and mark.size > len(self._data) and self._stream.seek(mark.size):
             self._data = b""
         elif (rest := read_past(self._stream, self._data, mark)) is not None:
