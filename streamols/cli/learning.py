@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
+from typing import Any
+
+import polars as pl
 
 from ..errors import DataError
 from .reading.batch import Batch, Fault, Settings
-from .reading.columns import level_key
 from .sources.feed import Feed
 from .spec import Spec, keys_of
 from .states import Saved, sole_writer
 from .terminal import Display, tell
+
+
+_MOST_REFUSALS = 100  # in one batch; more mean that the column needs rescaling
 
 
 class Learner:
@@ -31,9 +37,8 @@ class Learner:
         else:
             self.saved = Saved(patterns=[list(spec.features), list(spec.categories)])
         self._spec, self.columns = spec, spec.columns()
-        self.columns.kinds |= self.saved.kinds
-        for name, level in self.saved.model.state().schema.levels if self.saved.kinds else ():
-            self.columns.spellings.setdefault(name, {})[level_key(level)] = level
+        if self.saved.model is not None:
+            self.saved.prime(self.columns)
         self._due, self._unsaved = time.monotonic() + interval, False
 
     def start_model(self) -> None:
@@ -43,18 +48,43 @@ class Learner:
             named = {"features": tuple(columns.features), "categories": tuple(columns.categories)}
             saved.spec = replace(self._spec, **named)  # type: ignore[arg-type]
 
-    def learn(self, batch: Batch) -> None:
-        spec, saved = self._spec, self.saved
+    def _update(self, model: Any, rows: pl.DataFrame) -> None:
+        keys = [keys_of(rows, self._spec.by)] if self._spec.by else []
+        model.update_many(*keys, **self._spec.arguments(rows, self.columns))
+
+    def _refused(self, model: Any, batch: Batch, start: int, stop: int) -> Iterator[Fault]:
+        """Learn what can be learned of some rows, halving them to find those that cannot."""
+        try:
+            self._update(model, batch.frame[start:stop])
+        except DataError as error:
+            if stop - start == 1:
+                yield Fault(int(batch.places[start]), error.cause, str(error.column))
+            else:
+                middle = (start + stop) // 2
+                yield from self._refused(model, batch, start, middle)
+                yield from self._refused(model, batch, middle, stop)
+
+    def _learn_around(self, error: DataError, batch: Batch, feed: Feed) -> None:
+        """A row that overflows the sums is a bad row. A limit of the whole model is not."""
+        if error.row is not None:
+            fault = Fault(int(batch.places[error.row]), error.cause, str(error.column))
+            raise ValueError(batch.describe(fault))
+        trial = self.saved.model.copy()
+        faults = list(islice(self._refused(trial, batch, 0, len(batch.frame)), _MOST_REFUSALS))
+        if len(faults) == _MOST_REFUSALS:
+            raise ValueError(batch.describe(faults[0]))
+        feed.account_for_faults(replace(batch, faults=faults))
+        batch.reject(faults)
+        self.saved.model = trial
+
+    def learn(self, batch: Batch, feed: Feed) -> None:
+        saved = self.saved
         if len(batch.frame):
             self.start_model()
-            keys = [keys_of(batch.frame, spec.by)] if spec.by else []
             try:
-                saved.model.update_many(*keys, **spec.arguments(batch.frame, self.columns))
+                self._update(saved.model, batch.frame)
             except DataError as error:
-                if error.row is None:
-                    raise ValueError(f"{batch.source}: {error}") from None
-                fault = Fault(int(batch.places[error.row]), error.cause, str(error.column))
-                raise ValueError(batch.describe(fault)) from None
+                self._learn_around(error, batch, feed)
         if batch.mark is not None:
             saved.ledger.record(batch.mark)
         saved.ledger.n_bad += len(batch.faults)
@@ -98,7 +128,7 @@ def learn(
         try:
             for batch in feed:
                 if batch is not None:
-                    learner.learn(batch)
+                    learner.learn(batch, feed)
                 learner.checkpoint()
                 display.advance(*(() if batch is None else (len(batch.frame), batch.size)))
         except ValueError:

@@ -25,11 +25,13 @@ def _columns(
     saved: Saved, features: list[str], keys: Sequence[str], kept: Sequence[str], weight: str | None
 ) -> Columns:
     levels = saved.model.state().schema.level_columns
-    kinds = {n: Kind.LABEL if n in levels else saved.kinds.get(n, Kind.MEASURE) for n in features}
+    kinds = {name: Kind.LABEL if name in levels else Kind.MEASURE for name in features}
     roles = dict.fromkeys(keys, Kind.LABEL) | kinds | ({weight: Kind.NUMBER} if weight else {})
     if not roles and not kept:
         raise ValueError("the model has no features, so name a column to read with --keep")
-    return Columns([], roles, kept=kept, weight=weight)
+    columns = Columns([], roles, kept=kept, weight=weight)
+    saved.prime(columns)
+    return columns
 
 
 def predict(

@@ -88,7 +88,8 @@ class Report(Destination):
             test = fit.test(text)
             line = f"Test of {text}: {test}"
             if self.sequential:
-                line = f"{line.rpartition(', p: ')[0]}, sequential p: {p_value(test.sequential_pvalue)}"
+                figures = line.rpartition(", p: ")[0]
+                line = f"{figures}, sequential p: {p_value(test.sequential_pvalue)}"
             parts.append(printable(line))
         if self.anova:
             parts.append(so.anova(fit).summary())
@@ -130,7 +131,7 @@ class Report(Destination):
             tell(note)
 
     def _refuse_if_untestable(self, fits: Any) -> None:
-        errors = []
+        errors: list[ValueError] = []
         for fit in fits.values():
             try:
                 self._figures(fit)

@@ -55,12 +55,18 @@ class Rolling:
         feed.clock, self._feed = self._spec.clock, feed
         if self._plot and not (destination.output or destination.as_json):
             destination = _Nowhere()
-        status = stream_rows(feed, self._results, destination, varying=not destination.as_json)
+        status = stream_rows(feed, self._results, destination, varying=self._may_gain_terms)
         for name, level in self._unseen.items():
             tell(f"No row had {name} = {level}, so the first level was the reference.")
         if self._plot:
             plot.paths_from_frame(self._sample.frame, self._plot, self._spec.target)
         return status
+
+    def _may_gain_terms(self) -> bool:
+        kinds = self._columns.kinds
+        return any(
+            kinds.get(name) not in (Kind.NUMBER, Kind.DATE) for name in self._columns.features
+        )
 
     def _results(self, batches: Iterator[Batch]) -> Iterator[pl.DataFrame]:
         waiting: list[pl.DataFrame] = []

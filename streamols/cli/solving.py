@@ -109,7 +109,10 @@ class Method:
         known = [str(name) for name in (*model.features, *model.targets)]
         target = self.sub_target and _spelt([self.sub_target], known)[0]
         others = [name for name in map(str, model.features) if name != target]
-        chosen = {"target": target, "features": _spelt(self.sub_features, others) or None}
+        chosen: dict[str, Any] = {
+            "target": target,
+            "features": _spelt(self.sub_features, others) or None,
+        }
         if self.alpha is not None:
             l1_ratio = 0.5 if self.l1_ratio is None else self.l1_ratio
             return so.elastic_net(
@@ -117,8 +120,8 @@ class Method:
             )
         chosen |= {"reference": self.reference or None, "cov": self.cov}
         if self.key:
-            pooling = {"cluster": bool(self.cluster), "fixed_effects": bool(self.absorb)}
-            return so.pooled(model, **pooling, **chosen)
+            cluster, absorb = bool(self.cluster), bool(self.absorb)
+            return so.pooled(model, cluster=cluster, fixed_effects=absorb, **chosen)
         if self.instruments:
             endogenous, instruments = (
                 _spelt(n, known) for n in (self.endogenous, self.instruments)

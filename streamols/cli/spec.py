@@ -82,7 +82,7 @@ class Spec:
         """The arguments that models and `rolling` share."""
         return {
             "intercept": self.intercept,
-            "categories": [name for name in columns.features if columns.kinds[name] is Kind.LABEL],
+            "categories": columns.categories,
             "weights": "frequency" if self.frequency else "precision",
             "half_life": self.half_life,
         }
@@ -92,7 +92,7 @@ class Spec:
 
         kind = so.Grouped if self.by else so.Accumulator
         model = kind(columns.features, robust=self.robust, **self.options(columns))
-        if self.by:
+        if isinstance(model, so.Grouped):
             model.key_names = self.by
         return model
 
@@ -100,8 +100,12 @@ class Spec:
         """X, y, w and t."""
         if self.time_unit and self.time and columns.kinds[self.time] is Kind.DATE:
             raise ValueError(f"--time-unit is for numbers, but {self.time!r} holds dates")
+        X = table_of(frame, columns.features)
+        for name in columns.features:  # a category by its type in the source stays one by type
+            if columns.kinds[name] is Kind.LABEL and name not in columns.categories:
+                X[name] = frame[name].cast(pl.Categorical)
         return {
-            "X": table_of(frame, columns.features),
+            "X": X,
             "y": {self.target: frame[self.target].to_numpy()},
             "w": frame[self.weight].to_numpy() if self.weight else None,
             "t": frame[self.time].to_numpy() / _PER_SECOND[self.time_unit] if self.time else None,

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import StateError
-from .reading.columns import UNSETTLED, Kind
+from .reading.columns import UNSETTLED, Columns, Kind, level_key
 from .sources.ledger import Ledger, digest
 from .spec import Spec
 
@@ -57,6 +57,14 @@ class Saved:
 
         return float(self.model.state().sums.tally[:, COUNT].sum())
 
+    def prime(self, columns: Columns) -> None:
+        """Tell the readers what earlier rows showed of these columns."""
+        for name in (name for name in columns.asked if name not in columns.kept):
+            if name in self.kinds:
+                columns.kinds[name] = self.kinds[name]
+        for name, level in self.model.state().schema.levels:
+            columns.spellings.setdefault(name, {})[level_key(level)] = level
+
     def continued_by(self, given: Spec) -> Spec:
         """The flags to go on with, their patterns as the first run settled them."""
         if self.spec is None:
@@ -88,7 +96,7 @@ class Saved:
         for name, kind in other.kinds.items():
             if self.kinds.get(name, Kind.OPEN) in UNSETTLED:
                 self.kinds[name] = kind
-            elif kind not in (*UNSETTLED, self.kinds[name]):
+            elif kind not in UNSETTLED and {kind, self.kinds[name]} == {Kind.DATE, Kind.NUMBER}:
                 raise ValueError(
                     f"{name!r} holds {self.kinds[name]} in one and {kind} in the other"
                 )

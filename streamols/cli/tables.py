@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from fnmatch import fnmatch
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -69,21 +70,19 @@ class Destination:
 
     def write(self, frames: Iterable[pl.DataFrame], *, live: bool, varying: bool = False) -> None:
         """Write one table. If its columns are `varying`, it is held on disk until all are known."""
-        if self.output and self.as_json:
-            raise ValueError("pass --json or -o, not both")
         frames = (frame.fill_nan(None) for frame in frames)
         is_parquet = bool(self.output) and str(self.output).lower().endswith(".parquet")
         with ExitStack() as stack:
             draft = None
             if self.output or (varying and not live):
-                beside = Path(os.path.realpath(self.output)).parent if self.output else None
-                folder = stack.enter_context(tempfile.TemporaryDirectory(prefix=".", dir=beside))
+                near = Path(os.path.realpath(self.output)).parent if self.output else None
+                folder = stack.enter_context(tempfile.TemporaryDirectory(prefix=".", dir=near))
                 draft = Path(folder, "draft")
                 if is_parquet or (varying and not live):
                     whole = _spooled(frames, Path(folder))
                     if is_parquet:
                         whole.sink_parquet(draft)
-                    frames = whole.collect_batches()  # type: ignore[assignment]
+                    frames = whole.collect_batches()
             if not self.output or not draft:
                 return self._print(frames)
             if live and not is_parquet:  # written in place, so that it can be watched
@@ -100,22 +99,32 @@ class Destination:
                 file.flush()
 
     def _print(self, frames: Iterable[pl.DataFrame]) -> None:
+        frames = frames if self.as_json else _alike(frames)
+        # sys.stdout may be unbuffered, and then takes only part of a long write without a word.
+        with open(sys.stdout.fileno(), "wb", closefd=False) as out:
+            for text in (
+                self._for_people(frames) if self.is_terminal else self._for_programs(frames)
+            ):
+                out.write(text.encode())
+                out.flush()
+
+    def _for_programs(self, frames: Iterable[pl.DataFrame]) -> Iterator[str]:
+        for at, frame in enumerate(frames):
+            yield frame.write_ndjson() if self.as_json else csv_text(frame, header=not at)
+
+    def _for_people(self, frames: Iterable[pl.DataFrame]) -> Iterator[str]:
         from ..solving.summary import aligned
 
-        widest: list[str] = []
-        for at, frame in enumerate(frames if self.as_json else _alike(frames)):
-            if not self.is_terminal:
-                text = frame.write_ndjson() if self.as_json else csv_text(frame, header=not at)
-                sys.stdout.buffer.write(text.encode())
-            elif self.as_json:  # json.dumps also escapes the controls beyond ASCII
-                for row in frame.iter_rows(named=True):
-                    print(json.dumps(row, default=str))
+        widest: list[str] = []  # stands in for the header, so that columns stay in line
+        for piece in (piece for frame in frames for piece in frame.iter_slices(1000)):
+            if self.as_json:  # json.dumps also escapes the controls beyond ASCII
+                lines = [json.dumps(row, default=str) for row in piece.iter_rows(named=True)]
             else:
-                rows = [widest or list(map(printable, frame.columns))]
-                rows += [list(map(cell_text, row)) for row in frame.iter_rows()]
+                rows = [widest or list(map(printable, piece.columns))]
+                rows += [list(map(cell_text, row)) for row in piece.iter_rows()]
+                lines = aligned(rows, left=())[bool(widest) :]
                 widest = [max(column, key=len) for column in zip(*rows, strict=True)]
-                print("\n".join(aligned(rows, left=())[bool(at) :]))
-            sys.stdout.flush()
+            yield "\n".join([*lines, ""])
 
 
 def _alike(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -127,11 +136,9 @@ def _alike(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
             raise ValueError(
                 f"{new[0]!r} appeared after the header was written; --json allows that"
             )
-        yield (
-            pl.DataFrame({n: frame.get_column(n, default=[None] * len(frame)) for n in header})
-            if frame.columns != header
-            else frame
-        )
+        absent = [pl.lit(None).alias(name) for name in header if name not in frame.columns]
+        filled = frame.with_columns(absent)
+        yield pl.DataFrame([filled[name] for name in header])
 
 
 def _spooled(frames: Iterable[pl.DataFrame], folder: Path) -> pl.LazyFrame:
@@ -163,9 +170,11 @@ def stream_rows(
     results: Callable[[Iterator[Batch]], Iterator[pl.DataFrame]],
     destination: Destination,
     *,
-    varying: bool = False,
+    varying: Callable[[], bool] = bool,
 ) -> int:
     """Write the results of each batch, and return the exit status."""
+    if destination.output and destination.as_json:
+        raise ValueError("pass --json or -o, not both")
     with feed, Display(feed.size, hidden=destination.is_terminal) as display:
 
         def batches() -> Iterator[Batch]:
@@ -174,7 +183,9 @@ def stream_rows(
                     yield batch
                 display.advance(len(batch.frame), batch.size)
 
-        destination.write(results(batches()), live=feed.live, varying=varying)
+        frames = results(batches())
+        first = list(islice(frames, 1))  # it shows what the columns hold
+        destination.write(chain(first, frames), live=feed.live, varying=varying())
     if feed.n_bad:
         tell(f"Bad rows skipped: {feed.n_bad:,}.")
     if feed.status:

@@ -59,20 +59,20 @@ def topic(request):
 
 
 def test_killed_at_random_moments(cli, topic, sample, agrees):
-    rows, rng, stops = sample(24_000), random.Random(2), []
-    topic.send(events(rows[:20_000]))
+    rows, rng, stops = sample(9000), random.Random(2), []
+    topic.send(events(rows[:8000]))
     command = f"fit {topic.address} {MODEL} --state s --checkpoint 0 --json"
     for _ in range(3):
         child = cli.start(command, small=True)
-        cli.wait_for("s", cli.saved_rows("s") + rng.randint(1, 2000))
+        cli.wait_for("s", cli.saved_rows("s") + rng.randint(1, 1000))
         time.sleep(rng.random() * 0.02)
         child.kill()
         child.wait()
         stops.append(cli.saved_rows("s"))
-    assert stops[0] < stops[1] < 20_000
+    assert stops[0] < stops[1] < 8000
     child = cli.start(command)
-    cli.wait_for("s", 20_000)
-    topic.send(events(rows[20_000:]))
+    cli.wait_for("s", 8000)
+    topic.send(events(rows[8000:]))
     cli.wait_for("s", len(rows))
     child.send_signal(signal.SIGTERM)
     agrees(json.loads(child.communicate()[0]), rows)

@@ -244,6 +244,13 @@ def test_a_bad_row_stops_a_file_or_is_counted(cli, sample, agrees, line, message
     assert not status and json.loads(out)["n_bad"] == 1 and "line 102" in err
 
 
+def test_a_row_that_overflows_the_sums_is_a_bad_row(cli):
+    Path("data").write_text("x,y\n1,2\n2,4\n1e99,1\n3,5\n4,4\n5,5\n")
+    assert "line 4" in cli.error("fit data -y y --robust --state s")
+    printed = cli.json("fit data -y y --robust --state s --skip-bad")
+    assert printed["beta"] == pytest.approx([2.2, 0.6]) and printed["n_bad"] == 1
+
+
 def test_a_negative_weight_is_a_bad_row(cli):
     Path("data").write_text("x,y,w\n1,2,1\n2,3,-1\n")
     assert "line 3, column 'w': the weight -1 is negative" in cli.error("fit data -y y --weight w")

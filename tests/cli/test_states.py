@@ -9,6 +9,7 @@ import shutil
 import time
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 import streamols as so
@@ -164,6 +165,16 @@ def test_merge_refuses_the_same_rows(cli, sample, count):
     cli.ok("merge s other -o m")
     assert cli.json("fit a.csv -y y -x x,z,g --state m")["nobs"] == 2 * count
     assert "the same rows" in cli.error("merge m other -o m")
+
+
+def test_states_from_different_formats_merge(cli, sample, agrees):
+    rows = sample(60)
+    rows[:30].write_csv("a.csv")
+    rows[30:].cast({"g": pl.Categorical}).write_parquet("b.parquet")
+    cli.ok(FIT)
+    cli.ok("fit b.parquet -y y -x g,z,x --state t")
+    cli.ok("merge s t -o m")
+    agrees(cli.json("show m"), rows)
 
 
 def test_states_from_python(cli, sample, agrees):

@@ -91,10 +91,8 @@ class Cells:
         values = values.gather_every(len(values) // 1000 | 1)
         is_date = values.str.contains(DATE_LIKE)
         is_boolean = values.str.to_lowercase().is_in(list(BOOLEANS))
-        dates, numbers = (
-            is_date.sum(),
-            (values.str.contains(NUMBER_LIKE) & ~is_date | is_boolean).sum(),
-        )
+        is_number = values.str.contains(NUMBER_LIKE) & ~is_date | is_boolean
+        dates, numbers = int(is_date.sum()), int(is_number.sum())
         if known is Kind.OPEN and 2 * (dates + numbers) < len(values):
             return Kind.TEXT
         return Kind.DATE if dates > numbers else Kind.NUMBER

@@ -108,19 +108,16 @@ class Delimited:
         return [Fault(place, f"{label[1].decode()!r} marks a row of totals, which is not data")]
 
     def _read(self, data: bytes, numbers: bool) -> pl.DataFrame | None:
-        kinds, schema = self._cells.columns.kinds, dict.fromkeys(range(self._width), pl.String())
-        if numbers:
-            schema |= {
-                at: pl.Float64() for n, at in self._places.items() if kinds[n] is Kind.NUMBER
-            }  # type: ignore[misc]
-        names = [str(at) for at in schema]
+        kinds = self._cells.columns.kinds
+        floats = {at for name, at in self._places.items() if numbers and kinds[name] is Kind.NUMBER}
+        schema = {str(at): pl.Float64 if at in floats else pl.String for at in range(self._width)}
         nulls = self._nulls if numbers and Kind.KEPT not in kinds.values() else None
         try:
             frame = pl.read_csv(
                 data,
                 has_header=False,
                 separator=self._separator,
-                schema=dict(zip(names, schema.values(), strict=True)),
+                schema=schema,
                 columns=list(self._places.values()) if len(self._places) < self._width else None,
                 null_values=nulls,
             )

@@ -18,7 +18,8 @@ _EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
 def _grouped(decimal: str) -> str:
-    return rf"^[-+]?[1-9]\d{{0,2}}([{_OTHER[decimal]}]\d{{2,3}})*[{_OTHER[decimal]}]\d{{3}}([{decimal}]\d*)?$"
+    gap = _OTHER[decimal]
+    return rf"^[-+]?[1-9]\d{{0,2}}([{gap}]\d{{2,3}})*[{gap}]\d{{3}}([{decimal}]\d*)?$"
 
 
 @dataclass

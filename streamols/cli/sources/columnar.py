@@ -69,8 +69,8 @@ class ColumnarFile(File):
             needed = table.select(pl.nth(at).alias(n) for n, at in columns.locate(header).items())
             count = table.select(pl.len()).collect().item()
             step = max(_CELLS_AT_ONCE // len(columns.kinds), 1024)
-            for first in range(start, count, step):
-                frame = needed.slice(first, step).collect()
+            rest = needed.slice(start)
+            for frame in rest.collect_batches(chunk_size=step) if start < count else ():
                 yield frame, share * len(frame) / count
             start = max(start - count, 0)
 

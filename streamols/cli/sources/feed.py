@@ -109,7 +109,7 @@ class Feed:
         if self.live and len(self._sources) > 1 and any(file.is_pipe for file in self.files):
             raise ValueError("a pipe cannot be read together with another live source")
         sizes = [source.size for source in self._sources]
-        self.size = None if None in sizes else sum(sizes)
+        self.size = None if None in sizes else sum(filter(None, sizes))
 
     def resume(self, ledger: Ledger) -> None:
         files.resume(self.files, ledger)

@@ -64,7 +64,7 @@ class File(ABC):
 
 
 def read_past(stream: Stream, data: bytes, mark: FileMark) -> bytes | None:
-    """What has been read beyond a mark, from a stream that began with `data`; None if it differs."""
+    """What was read beyond a mark, from a stream that began with `data`; None if it differs."""
     left, checksum = mark.size, 0
     while True:
         checksum = zlib.crc32(memoryview(data)[:left], checksum)

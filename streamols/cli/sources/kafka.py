@@ -97,7 +97,7 @@ class Topic:
     @contextmanager
     def _consumer(self) -> Iterator[Any]:
         silent = logging.Logger("kafka", logging.CRITICAL + 1)  # its log may quote settings
-        self._hooks = {"logger": silent, "error_cb": self._note}
+        self._hooks: dict[str, Any] = {"logger": silent, "error_cb": self._note}
         consumer = None
         try:
             consumer = kafka.Consumer(_DEFAULTS | self._client | _FIXED | self._hooks)
