@@ -194,10 +194,9 @@ def paths_from_frame(frame: pl.DataFrame, file: File = None, target: str | None 
 
 def _zoom_past_wild_bands(axes: Any, values: pl.Series, errors: pl.Series) -> None:
     """A window's first few fits can be far wider than all the rest, which they would flatten."""
-    value, error = values.to_numpy(), np.nan_to_num(errors.to_numpy())
-    if (known := np.isfinite(value)).any():
-        low = np.quantile((value - 2 * error)[known], 0.02)
-        high = np.quantile((value + 2 * error)[known], 0.98)
-        if high > low:
-            bottom, top = axes.get_ylim()
-            axes.set_ylim(max(bottom, low - (high - low) / 2), min(top, high + (high - low) / 2))
+    value, error = values.to_numpy(), errors.to_numpy()
+    if (known := np.isfinite(value + error)).any():
+        sound = known & (error <= 5 * np.median(error[known]))
+        low, high = (value - 2 * error)[sound].min(), (value + 2 * error)[sound].max()
+        if (margin := (high - low) / 20) > 1e-9 * abs(high):
+            axes.set_ylim(low - margin, high + margin)

@@ -34,6 +34,12 @@ def test_paths_have_a_line_for_each_key():
     assert list(first.get_xdata()) == list(t[:5])
 
 
+def test_a_late_jump_stays_in_view():
+    x = np.random.default_rng(0).normal(size=(2, 2000))
+    y = np.where(np.arange(2000) < 1985, 1, 50) * x[0] + x[1] / 10
+    assert plot.paths(so.rolling(x[0], y, window=10)).axes[1].get_ylim()[1] > 50
+
+
 def test_names_stay_text(tmp_path):
     acc = so.Accumulator([r"$\bad{$", "<script>--></script>\x1b"])
     acc.update_many(np.column_stack([X, np.square(X)]), Y)

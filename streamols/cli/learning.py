@@ -19,7 +19,6 @@ from .spec import Spec, keys_of
 from .states import Saved, sole_writer
 from .terminal import Display, tell
 
-
 _MOST_REFUSALS = 100  # in one batch; more mean that the column needs rescaling
 
 

@@ -112,6 +112,7 @@ def test_show_solves_sub_models(cli, weather):
     [
         ("-y humid -x tmep", "did you mean 'temp'"),
         ("-y humid -x nothing_*", "no column 'nothing_*'"),
+        ("-y humid -x hum*", "another job"),
         ("-y humid -x humid", "both a feature and the target"),
         ("-y origin -x temp", "line 2, column 'origin'"),
         ("-y humid -x temp --categories dewp", "among the features"),

@@ -99,6 +99,7 @@ def test_partitions_merge_only_if_they_differ(cli, topic, sample, agrees):
     cli.ok("merge 0,1 2,3 -o s")
     agrees(cli.json(f"fit {topic.address} {MODEL} --no-follow --state s"), rows)
     assert "the same rows" in cli.error("merge 0,1 1 -o s")
+    assert "did you mean 'z'" in cli.error(f"fit {topic.address} -y y -x zz --no-follow")
     assert "no such topic; did you mean" in cli.error(f"fit {topic.address}x {MODEL}")
 
 

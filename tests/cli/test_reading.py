@@ -13,6 +13,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from streamols.cli.reading.delimited import Delimited
 from streamols.cli.reading.records import scan
 
 FIT = "fit data -y y -x x,z,g"
@@ -303,6 +304,22 @@ def test_column_types_of_parquet(cli):
 def test_what_is_not_a_table(cli, content, message):
     Path("data").write_bytes(content)
     assert message in cli.error("fit data -y y -x x*")
+
+
+@pytest.mark.parametrize("unread", ["", "n,"])
+def test_the_quick_and_careful_readers_agree_on_damaged_files(cli, sample, monkeypatch, unread):
+    rng, junk = random.Random(3), [",", "\n", "\r\n", '"', " ", "NA", "e", "\0", "\r", '""', "\t"]
+    clean = "".join(unread + line for line in sample(40).write_csv().splitlines(keepends=True))
+    for _ in range(25):
+        text = clean
+        for at in rng.sample(range(30, len(clean)), 2):
+            text = text[:at] + rng.choice(junk) + text[at + rng.randrange(2) :]
+        Path("data").write_bytes(text.encode())
+        command = "fit data -y y -x x,z,g --categories g --skip-bad --decimal . --json"
+        quick = cli.ok(command)
+        with monkeypatch.context() as patch:
+            patch.setattr(Delimited, "_quickly", lambda *_: None)
+            assert cli.ok(command) == quick, text
 
 
 def test_the_scan_agrees_with_the_csv_module():

@@ -96,7 +96,9 @@ class Columns:
     def resolve(self, header: Sequence[str]) -> None:
         if self.is_resolved:
             return
-        self.features = self._expanded(self.features, header, self.kinds)
+        patterns, self.features = self.features, self._expanded(self.features, header, self.kinds)
+        if not self.features and patterns not in ([], ["*"]):
+            raise ValueError(f"{listing(patterns)} matches only columns that have another job")
         try:
             named = [found for name in self.categories for found in find(name, self.features)]
         except ValueError as error:

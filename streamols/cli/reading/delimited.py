@@ -35,7 +35,7 @@ class Header(NamedTuple):
 
 def _records(lines: list[bytes], separator: str) -> Iterator[tuple[list[str], int]]:
     """Each record, and the number of lines read by its end."""
-    text = (line.decode("utf-8-sig", "replace") + "\n" for line in lines)
+    text = (line.decode("utf-8-sig", "replace").replace("\r", "") + "\n" for line in lines)
     reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
     return ((fields, reader.line_num) for fields in reader)
 

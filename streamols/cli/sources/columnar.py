@@ -19,7 +19,7 @@ from .ledger import FileMark, digest, first_lines
 from .streams import Stream
 
 PARQUET, ARROW_FILE, ARROW_STREAM = MAGICS = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"
-_CELLS_AT_ONCE = 2_000_000
+_CELLS_AT_ONCE = 1_400_000
 _RECORD_BATCH = 3
 
 
@@ -69,8 +69,8 @@ class ColumnarFile(File):
             needed = table.select(pl.nth(at).alias(n) for n, at in columns.locate(header).items())
             count = table.select(pl.len()).collect().item()
             step = max(_CELLS_AT_ONCE // len(columns.kinds), 1024)
-            rest = needed.slice(start)
-            for frame in rest.collect_batches(chunk_size=step) if start < count else ():
+            for first in range(start, count, step):  # collect_batches would hold far more memory
+                frame = needed.slice(first, step).collect()
                 yield frame, share * len(frame) / count
             start = max(start - count, 0)
 

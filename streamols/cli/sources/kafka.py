@@ -171,6 +171,7 @@ class Topic:
                     except kafka.KafkaException as error:
                         self._note(error.args[0])
                     due = time.monotonic() + _METADATA_SECONDS
+        events.check_keys()
 
     def _by_partition(self, messages: list[Any], finished: set[int]) -> dict[int, list[Any]]:
         found = defaultdict(list)

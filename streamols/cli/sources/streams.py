@@ -33,6 +33,7 @@ class Stream:
         self.status = os.fstat(self._raw.fileno())
         self._is_file = stat.S_ISREG(self.status.st_mode)
         self.head, self.position = b"", 0
+        self.may_grow = False  # if so, half a character at the end is not yet an error
         self._file, self._errors = _decompressed(self._raw)
         self.is_compressed = self._file is not self._raw
         self._decoder = None
@@ -58,7 +59,7 @@ class Stream:
         data = self._undecoded(size)
         while self._decoder:
             try:
-                text = self._decoder.decode(data, final=not data)
+                text = self._decoder.decode(data, final=not (data or self.may_grow))
             except UnicodeError as error:
                 raise ValueError(f"{error}; name the right --encoding") from None
             if text or not data:

@@ -19,6 +19,7 @@ from .ledger import OPENING, FileMark, digest, first_lines
 from .streams import Stream
 
 _FIRST_BLOCK = 1 << 20  # read as text, to learn what the columns hold and how it is spelt
+_LINES_AT_ONCE = 200_000  # short lines take far more memory than their bytes
 _BOM = b"\xef\xbb\xbf"
 _FOREIGN = {
     (b"\xff\xfe", b"\xfe\xff"): NOT_UTF8,
@@ -55,6 +56,7 @@ class _Reading:
     def __init__(self, file: TextFile, stream: Stream, mark: FileMark) -> None:
         self._file, self._stream, self._mark = file, stream, mark
         self._waits = file.live and not file.is_pipe and not stream.is_compressed
+        stream.may_grow = self._waits
         self._data, self._ended, self._reported = b"", False, 0
         self.is_replaced = False
 
@@ -178,4 +180,4 @@ class _Reading:
             if self._ended:
                 return
             self._reported = position
-            yield from self._more(BLOCK)
+            yield from self._more(min(BLOCK, size // lines * _LINES_AT_ONCE) if lines else BLOCK)
