@@ -192,9 +192,7 @@ class Delimited:
                 if rest.ran_out and not final and not is_overdue:
                     break
                 done += 1  # only this line is lost: the next may well be a row
-                faults.append(
-                    Fault(done, "a quote is not closed, or a quote or line end is astray")
-                )
+                faults.append(Fault(done, "a quote is not closed, or has text after it"))
         frame = pl.DataFrame(rows, dict.fromkeys(self._places, pl.String), orient="row")
         size = sum(map(len, islice(lines, done))) + done
         return Batch(frame, np.array(places, np.int64), faults), size, done
@@ -209,7 +207,8 @@ class _Lines:
     def __iter__(self) -> Iterator[str]:
         while self.read < len(self._lines):
             self.read += 1
-            yield self._lines[self.read - 1].decode(errors="replace").rstrip(" \r") + "\n"
+            text = self._lines[self.read - 1].decode(errors="replace")
+            yield text.replace("\r", " ").rstrip(" ") + "\n"  # to polars, CR is no line end
         self.ran_out = True
 
 

@@ -79,9 +79,8 @@ def resume(files: Sequence[File], ledger: Ledger) -> None:
     """Give each file its mark, before any row is read, or refuse one that was rewritten."""
     unread = {file.path: file for file in files if not file.is_pipe}
     strays = []
+    ledger.files = {key: mark for key, mark in ledger.files.items() if mark.has_rows}
     for mark in ledger.files.values():
-        if not mark.has_rows:
-            continue
         if mark.path in unread and unread[mark.path].continues(mark):
             unread.pop(mark.path).mark = mark
         else:
