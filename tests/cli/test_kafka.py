@@ -59,20 +59,21 @@ def topic(request):
 
 
 def test_killed_at_random_moments(cli, topic, sample, agrees):
-    rows, rng, stops = sample(9000), random.Random(2), []
-    topic.send(events(rows[:8000]))
+    rows, rng, behind = sample(10_000), random.Random(2), []
     command = f"fit {topic.address} {MODEL} --state s --checkpoint 0 --json"
-    for _ in range(3):
+    for sent in (3000, 6000, 9000):  # so that each run has work, however far the last one got
+        topic.send(events(rows[sent - 3000 : sent]))
+        goal = cli.saved_rows("s") + rng.randint(1, 1000)
         child = cli.start(command, small=True)
-        cli.wait_for("s", cli.saved_rows("s") + rng.randint(1, 1000))
+        cli.wait_for("s", goal)
         time.sleep(rng.random() * 0.02)
         child.kill()
         child.wait()
-        stops.append(cli.saved_rows("s"))
-    assert stops[0] < stops[1] < 8000
+        behind.append(sent - cli.saved_rows("s"))
+    assert max(behind) > 0
     child = cli.start(command)
-    cli.wait_for("s", 8000)
-    topic.send(events(rows[8000:]))
+    cli.wait_for("s", 9000)
+    topic.send(events(rows[9000:]))
     cli.wait_for("s", len(rows))
     child.send_signal(signal.SIGTERM)
     agrees(json.loads(child.communicate()[0]), rows)
