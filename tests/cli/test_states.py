@@ -36,6 +36,8 @@ def test_killed_at_random_moments(cli, sample, agrees):
     Path("b.gz").write_bytes(gzip.compress(rows[15_000:22_000].write_ndjson().encode()))
     rows[22_000:].write_parquet("c.parquet")
     command = f"fit a.csv b.gz c.parquet {MODEL}"
+    cli.ok("fit a.csv -y y --state warm")  # the first load is too slow to catch a run midway
+    assert cli.saved_rows("warm") == 15_000
     for low in (1, 7_000, 15_500, 23_000):
         child = cli.start(f"{command} --checkpoint 0", small=True)
         cli.wait_for("s", low + rng.randrange(3000))
