@@ -20,7 +20,7 @@ with missing_extra("plot"):
     from matplotlib.figure import Figure
 
 if TYPE_CHECKING:
-    from .models.rolling import Path
+    from .models.path import Path
     from .solving.fit import Fit
 
 File = str | os.PathLike[str] | None
