@@ -20,6 +20,7 @@ SUITES = (
 
 for setting in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they would slow the peers
     os.environ.pop(setting, None)
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
 
 if unknown := set(sys.argv[1:]) - set(SUITES):
     sys.exit(f"no suite called {', '.join(unknown)}; there are {', '.join(SUITES)}")

@@ -12,6 +12,7 @@ from typing import Any
 
 import numba
 import numba.extending
+from numba.core.caching import FunctionCache
 
 Kernel = Callable[..., Any]
 
@@ -22,12 +23,20 @@ _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.g
 _BUILD = f"{zlib.crc32(_SOURCES):08x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
 
 
+class _Cache(FunctionCache):
+    """numba's cache, less the third of a second it spends readying a compiler that may not run."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def kernel(function: Kernel, *, nogil: bool = True) -> Kernel:
     """Compile a function that Python calls, cached on disk wherever a folder is writable."""
     function.__qualname__ += f"_{_BUILD}"
     compiled = numba.njit(nogil=nogil, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return compiled
 
 
