@@ -107,6 +107,19 @@ def from_series(series: Any, exact: bool) -> np.ndarray | Distinct:
     return np.fromiter(series.to_list(), object, len(series))
 
 
+def float_arrays(frame: Any) -> list[np.ndarray]:
+    """A polars frame's columns in place if all are whole float64 arrays, else none.
+
+    Asking through narwhals would take a tenth as long as summing a million rows.
+    """
+    import polars as pl
+
+    if set(map(type, frame.dtypes)) != {pl.Float64} or set(frame.n_chunks("all")) != {1}:
+        return []
+    columns = frame.get_columns()
+    return [] if any(map(pl.Series.has_nulls, columns)) else [c.to_numpy() for c in columns]
+
+
 def is_one_float_array(series: Any) -> bool:
     """Whether a narwhals series is floats in one piece of memory, with no mask of nulls."""
     native = series.to_native()

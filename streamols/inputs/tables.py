@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import DataError
 from ..kernels.loading import ELEMENT_TYPES
-from .columns import Distinct, as_array, from_series, is_one_float_array, library_of
+from .columns import Distinct, as_array, float_arrays, from_series, is_one_float_array, library_of
 from .options import name_list
 
 _SMALL_FRAME = 50_000  # cells; one copy of these beats a library call for each column
@@ -27,6 +27,7 @@ class Table:
         self.label: Hashable = None  # of a lone series
         self.matrix: np.ndarray | None = None
         self._columns: Any = None
+        self._is_in_place = False
         library = "numpy" if type(data) is np.ndarray else library_of(data)
         if library in ("pandas", "polars", "pyarrow"):
             self._from_library(data, library, what)
@@ -79,6 +80,10 @@ class Table:
         if _is_plain_array(data, library, is_frame):
             self._from_array(data.to_numpy(), what)
             return
+        if library == "polars" and is_frame and (arrays := float_arrays(data)):
+            self._columns, self._is_in_place = arrays, True
+            self.length, self.width = data.shape
+            return
         import narwhals as nw
 
         if library == "pyarrow":
@@ -100,7 +105,7 @@ class Table:
         if self.matrix is not None:
             return self.matrix.dtype in ELEMENT_TYPES
         if self.length * self.width <= _SMALL_FRAME or not hasattr(self._columns, "get_column"):
-            return False
+            return self._is_in_place
         return all(map(is_one_float_array, self._columns.iter_columns()))
 
     def _whole(self, at: int) -> Any:

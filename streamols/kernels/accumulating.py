@@ -15,6 +15,7 @@ import numpy as np
 
 from .centring import (
     FIRST,
+    LEAST,
     NEEDS_SCREENING,
     NEW_ORIGIN,
     ORIGIN,
@@ -64,7 +65,7 @@ def work_space(shape: Shape, rows: int, weighted: bool) -> tuple[object, ...]:
     """The arguments of `accumulate` that are only scratch."""
     dense = whole_tiles(1 + shape.numbers)
     # Narrow blocks fit the first-level cache; wide ones must be long to repay summing each tile.
-    longest = 512 if dense <= 4 or dense > 32 else 256
+    longest = 768 if dense <= 4 else 384 if dense <= 12 else 512
     pitch = min(longest, -(-max(rows, 1) // LANES) * LANES) + LANES
     span = (dense + shape.categories + 3) * pitch
     return (
@@ -73,7 +74,7 @@ def work_space(shape: Shape, rows: int, weighted: bool) -> tuple[object, ...]:
         span if weighted else 0,
         np.zeros(tile_space(dense)),
         np.zeros(record_size(shape.columns)),
-        np.zeros((5, dense)),
+        np.zeros((6, dense)),
         merging_space(shape.columns),
         np.empty((shape.inputs, 2), np.int64),
     )
@@ -147,7 +148,7 @@ def accumulate(
     categories, values = inputs - 2 - numbers, columns[: inputs - 2]
     loaded, weights = block[pitch:], block[(inputs - 1) * pitch :]
     factors, counts = block[inputs * pitch :], block[(inputs + 1) * pitch :]
-    origin, norms = stats[ORIGIN, :dense], stats[SECOND]
+    origin, norms, least = stats[ORIGIN, :dense], stats[SECOND], stats[LEAST, :dense]
     for slot in range(len(records)):
         record, tally, stop = records[slot], tallies[slot], edges[slot + 1]
         fill(run, 0, dense, 0.0)
@@ -184,7 +185,7 @@ def accumulate(
                     continue
                 if fresh:
                     count_nonzero(
-                        tally[TOTALS + inputs :], block, pitch, dense, categories, counts, rows
+                        tally[TOTALS + inputs :], block, pitch, least, categories, counts, rows
                     )
                     if plain:
                         tally[COUNT] += rows

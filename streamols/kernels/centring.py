@@ -4,8 +4,8 @@ x - origin must be exact, so an origin is either 0 or within a factor of two of 
 (Sterbenz's lemma). It must also be near the weighted mean, or centring would cancel the digits
 that the sums were kept for. A run of blocks shares an origin for as long as both hold.
 
-`stats` has five rows of one entry per column: the block's sums of w d and w d^2 for
-d = x - origin, the same two for the run so far, and the block's origin.
+`stats` has six rows of one entry per column: the block's sums of w d and w d^2 for
+d = x - origin, the same two for the run so far, the block's origin, and its least |d|.
 """
 
 from .compiling import helper, inlined
@@ -24,10 +24,11 @@ from .vectors import (
     low_part,
     magnitude,
     root,
+    smaller,
     splat,
 )
 
-FIRST, SECOND, RUN_FIRST, RUN_SECOND, ORIGIN = range(5)
+FIRST, SECOND, RUN_FIRST, RUN_SECOND, ORIGIN, LEAST = range(6)
 NEW_ORIGIN, ROWS_DEFERRED, NEEDS_SCREENING = 1, 2, 4
 
 _OFF = 1 - 2.0**-6  # centring would cancel six bits: look for a better origin
@@ -37,10 +38,10 @@ _FAR_OFF = 1 - 2.0**-14  # only very uneven weights get here
 @helper
 def _measure(
     column: Array, weights: Array, rows: int, origin: float, plain: bool
-) -> tuple[float, float, float]:
-    """The sums of w d and w d^2, and the largest |d| among rows with weight."""
+) -> tuple[float, float, float, float]:
+    """The sums of w d and w d^2, and the largest and least |d|, taken as 0 without weight."""
     first = second = peak = splat(0.0)
-    start = 0
+    least, start = splat(LARGEST_VALUE), 0
     if plain:  # two vectors a turn, since each sum waits for its last addition
         other_first = other_second = splat(0.0)
         start = rows - rows % (2 * LANES)
@@ -49,13 +50,14 @@ def _measure(
             first, other_first = first + d, other_first + e
             second, other_second = fma(d, d, second), fma(e, e, other_second)
             peak = larger(larger(magnitude(d), magnitude(e)), peak)
+            least = smaller(smaller(magnitude(d), magnitude(e)), least)
         first, second = first + other_first, second + other_second
     for row in range(start, rows, LANES):
         weight = load(weights, row)
         d = if_above(weight, 0.0, load(column, row) - origin, 0.0)
         first, second = fma(weight, d, first), fma(weight * d, d, second)
-        peak = larger(magnitude(d), peak)
-    return lane_sum(first), lane_sum(second), lane_max(peak)
+        peak, least = larger(magnitude(d), peak), smaller(magnitude(d), least)
+    return lane_sum(first), lane_sum(second), lane_max(peak), -lane_max(least * -1.0)
 
 
 @inlined
@@ -92,7 +94,7 @@ def choose_origin(
     outcome, heaviest, j = 0, 0 if plain else -1, 0
     while j < dense:
         column, old = block[j * pitch :], get(run, j)
-        first, second, peak = _measure(column, weights, rows, old, plain)
+        first, second, peak, least = _measure(column, weights, rows, old, plain)
         if plain and not (peak + abs(old) <= LARGEST_VALUE and first == first):
             return NEEDS_SCREENING
         new, weight = old, stats[FIRST, 0]
@@ -102,10 +104,10 @@ def choose_origin(
         if j and weight and (inexact or off_centre):
             heaviest = _heaviest_row(weights, rows) if heaviest < 0 else heaviest
             new = get(column, heaviest)
-            first, second, peak = _measure(column, weights, rows, new, plain)
+            first, second, peak, least = _measure(column, weights, rows, new, plain)
             if peak > 0.35 * abs(new):  # short of a half, so that it does not flip every block
                 new = 0.0
-                first, second, peak = _measure(column, weights, rows, new, plain)
+                first, second, peak, least = _measure(column, weights, rows, new, plain)
                 if not outcome & ROWS_DEFERRED and _is_off_centre(weight, first, second, _FAR_OFF):
                     for row in range(rows):
                         light = get(weights, row) < 0.5 * get(weights, heaviest)
@@ -114,6 +116,7 @@ def choose_origin(
                     outcome, j = ROWS_DEFERRED, 0
                     continue
         stats[FIRST, j], stats[SECOND, j], stats[ORIGIN, j] = first, second, new
+        stats[LEAST, j] = least
         outcome |= NEW_ORIGIN if new != old else 0
         j += 1
     return outcome

@@ -163,6 +163,6 @@ def prefetch(_: Any, address: Any) -> Any:
         pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
         function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
-        builder.call(function, [builder.inttoptr(args[0], pointer), flag(0), flag(3), flag(1)])
+        builder.call(function, [builder.inttoptr(args[0], pointer), flag(0), flag(2), flag(1)])
 
     return types.void(types.intp), emit

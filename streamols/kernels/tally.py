@@ -52,16 +52,19 @@ def weigh_rows(
 
 @helper
 def count_nonzero(
-    filled: Array, block: Array, pitch: int, dense: int, categories: int, counts: Array, rows: int
+    filled: Array, block: Array, pitch: int, least: Array, categories: int, counts: Array, rows: int
 ) -> None:
+    """A column whose `least` distance from its origin is positive has no zero to look for."""
+    dense, whole = len(least), 0.0
     for j in range(dense):
-        column, even, odd = block[j * pitch :], splat(0.0), splat(0.0)
-        for row in range(0, rows, 2 * LANES):  # two sums, since each waits for its last addition
-            even += if_above(magnitude(load(column, row)), 0.0, load(counts, row), 0.0)
-            odd += if_above(
-                magnitude(load(column, row + LANES)), 0.0, load(counts, row + LANES), 0.0
-            )
-        filled[j] += lane_sum(even + odd)
+        count = whole
+        if j == 0 or not least[j] > 0.0:
+            column, total = block[j * pitch :], splat(0.0)
+            for row in range(0, rows, LANES):
+                total += if_above(magnitude(load(column, row)), 0.0, load(counts, row), 0.0)
+            count = lane_sum(total)
+        whole = whole if j else count
+        filled[j] += count
     for j in range(dense, dense + categories):
         for row in range(rows):
             if get(block, j * pitch + row) > 0.0:

@@ -189,6 +189,11 @@ def larger(a: Float, b: Float) -> Float:
 
 
 @operation()
+def smaller(a: Float, b: Float) -> Float:
+    return b.if_above(a, a, b)
+
+
+@operation()
 def if_above(x: Float, limit: Float, then: Any, otherwise: Float) -> Float | Pair:
     """`then` in the lanes where x > limit; `otherwise` in the rest, and where either is NaN."""
     if isinstance(then, Float):
