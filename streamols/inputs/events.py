@@ -122,7 +122,7 @@ class Events:
             else:
                 return False
             row = (w, 0.0 if t is None else checked_number(t, TIME), y) + values  # noqa: RUF005
-            if sum(row).imag or not hypot(*row) < self.safe_size:  # see `quick_reader`
+            if sum(row, 0.0).imag or not hypot(*row) < self.safe_size:  # see `quick_reader`
                 return False
             start = count * self._stride
             self._memory[start : start + self._bytes] = self._pack(*row)

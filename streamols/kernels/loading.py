@@ -13,13 +13,20 @@ from .records import Array, fill
 from .vectors import LANES, lane_max, lane_sum, magnitude, splat
 
 LARGEST_VALUE = 1e100
-FLOAT64, FLOAT32, INT64 = range(3)
-ELEMENT_TYPES = {np.dtype("f8"): FLOAT64, np.dtype("f4"): FLOAT32, np.dtype("i8"): INT64}
+FLOAT64, FLOAT32, INT64, INT32 = range(4)
+ELEMENT_TYPES = {
+    np.dtype("f8"): FLOAT64,
+    np.dtype("f4"): FLOAT32,
+    np.dtype("i8"): INT64,
+    np.dtype("i4"): INT32,
+}
 
 _adjacent_float64 = strided_reader(ir.DoubleType(), LANES, contiguous=True)
 _strided_float64 = strided_reader(ir.DoubleType(), LANES)
 _strided_float32 = strided_reader(ir.FloatType(), LANES)
 _strided_int64 = strided_reader(ir.IntType(64), LANES)
+_strided_int32 = strided_reader(ir.IntType(32), LANES)
+_one_int32 = strided_reader(ir.IntType(32), 1)
 _one_float64 = strided_reader(ir.DoubleType(), 1)
 _one_float32 = strided_reader(ir.FloatType(), 1)
 _one_int64 = strided_reader(ir.IntType(64), 1)
@@ -30,7 +37,9 @@ def read_value(columns: Array, column: int, row: int) -> float:
     address, kind = columns[column, 0] + row * columns[column, 1], columns[column, 2]
     if kind == FLOAT64:
         return _one_float64(address, 0)
-    return _one_float32(address, 0) if kind == FLOAT32 else _one_int64(address, 0)
+    if kind == FLOAT32:
+        return _one_float32(address, 0)
+    return _one_int64(address, 0) if kind == INT64 else _one_int32(address, 0)
 
 
 @helper
@@ -61,8 +70,10 @@ def load_block(block: Array, pitch: int, columns: Array, start: int, rows: int) 
                 values = _strided_float64(address, stride)
             elif kind == FLOAT32:
                 values = _strided_float32(address, stride)
-            else:
+            elif kind == INT64:
                 values = _strided_int64(address, stride)
+            else:
+                values = _strided_int32(address, stride)
             store(block, column * pitch + row, values)
             address += LANES * stride
     if whole < rows:

@@ -208,7 +208,7 @@ def test_a_datetime_among_numbers_is_in_seconds_on_the_quick_path_too():
 
 
 def test_the_row_of_a_bad_value_is_right_in_a_later_slab_or_thread():
-    X = np.ones((3_000_000, 2), np.int32)
+    X = np.ones((3_000_000, 2), np.int16)
     y = np.ones(len(X))
     y[2_900_001] = math.inf
     acc = so.Accumulator()
