@@ -11,7 +11,7 @@ from river import base
 
 from .errors import StateError
 from .inputs.columns import library_of
-from .inputs.options import Span
+from .inputs.options import Span, window_lengths
 from .inputs.values import is_time
 from .kernels.loading import LARGEST_VALUE
 from .models.accumulator import Accumulator
@@ -50,6 +50,8 @@ class _LeastSquares(base.Estimator):
             intercept,
         )
         options: dict[str, Any] = {"sparse": True, "half_life": half_life, "intercept": intercept}
+        if window is not None and not is_time(window):
+            window_lengths(window, None, "window")  # so that an error has this option's name
         if window is not None:
             options["duration" if is_time(window) else "size"] = window
         self._hold(Accumulator(**options) if window is None else Window(**options))

@@ -48,6 +48,9 @@ class OLSRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return self._learn(X, y, sample_weight, restart=not hasattr(self, "accumulator_"))
 
     def _learn(self, X: Any, y: Any, weights: Any, restart: bool) -> Self:
+        if restart:  # a fit that fails must not leave old coefficients beside new feature names
+            for name in ("accumulator_", "coef_", "intercept_", "_fits"):
+                vars(self).pop(name, None)
         X, y = validate_data(self, X, y, reset=restart, multi_output=True, y_numeric=True)
         if weights is not None:
             weights = _check_sample_weight(
@@ -71,13 +74,13 @@ class OLSRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
+        check_is_fitted(self, "accumulator_")
         X = validate_data(self, X, reset=False)
         predictions = np.column_stack([fit.predict(X) for fit in self._fits])
         return predictions[:, 0] if self.coef_.ndim == 1 else predictions
 
     def solve(self, features: Any = None, **choices: Any) -> Fit:
         """The full fit, with standard errors and a summary. See `Accumulator.solve`."""
-        check_is_fitted(self)
+        check_is_fitted(self, "accumulator_")
         choices.setdefault("ridge", self.alpha)
         return self.accumulator_.solve(features, **choices)

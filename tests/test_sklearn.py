@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from sklearn.datasets import load_diabetes, load_linnerud
+from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -26,3 +27,11 @@ def test_partial_fits_equal_one_fit_of_the_peer(load, alpha, peer):
     assert_digits(model.coef_, peer.coef_, 9)
     assert_digits(model.intercept_, peer.intercept_, 9)
     assert_digits(model.predict(X), peer.predict(X), 9)
+
+
+def test_a_failed_fit_leaves_the_estimator_unfitted():
+    model = OLSRegressor().fit([[1], [2]], [1, 2])
+    with pytest.raises(ValueError, match="negative"):
+        model.fit([[1, 1], [2, 0]], [1, 2], [1, -1])
+    with pytest.raises(NotFittedError):
+        model.predict([[1]])

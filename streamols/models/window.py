@@ -140,7 +140,7 @@ class Window(SingleModel):
             state = self._runs.state(self._schema)
             tally = state.sums.tally.copy()
             tally[0, LATE] = self._late
-            self._state = State(state.schema, replace(state.sums, tally=tally))
+            self._state = State(state.schema, replace(state.sums, tally=tally), is_window=True)
         return self._state
 
     def __add__(self, other: object) -> NoReturn:

@@ -43,6 +43,7 @@ class Estimate:
     has_likelihood: bool = True
     absorbed: int = 0  # fixed effects, which use degrees of freedom but are not terms
     clusters: int = 0
+    is_window: bool = False
     fault: str | None = None  # why figures are NaN, where the counts do not show it
     first_stage_f: dict[Hashable, float] = field(default_factory=dict)
     details: dict[str, float] = field(default_factory=dict)

@@ -272,8 +272,8 @@ class Fit:
         return self._by_term(self._looks().p_value(squares, 1))
 
     def _looks(self) -> Sequential:
-        if self._decays:
-            raise ValueError("sequential inference needs every row, so it cannot have a half-life")
+        if self._decays or self._estimate.is_window:
+            raise ValueError("sequential inference needs every row: no half-life, and no window")
         return Sequential(self._estimate.clusters or self.nobs, self.df_inference)
 
     def _critical(self, level: float, sequential: bool) -> float:

@@ -76,6 +76,7 @@ def iv(
             f"instruments that vary apart from the other features, and there are {len(excluded)}"
         )
     estimate, regressors = _second_stage(state, design, first, first_factor)
+    estimate.is_window = state.is_window
     if kind != "classical":
         make_robust(estimate, state.sums, kind, regressors)
     for name in inner if excluded else ():

@@ -39,6 +39,7 @@ def check_not_tiny(schema: Schema, matrix: np.ndarray) -> None:
 class State:
     schema: Schema
     sums: Sums
+    is_window: bool = False
 
     @classmethod
     def empty(cls, schema: Schema, slots: int = 1) -> State:
@@ -151,6 +152,7 @@ class State:
             features, target, reference, penalised=ridge > 0, one_of_many=one_of_many
         )
         estimate = least_squares(design, self.sums, ridge)
+        estimate.is_window = self.is_window
         if kind != "classical" and not ridge:
             make_robust(estimate, self.sums, kind)
         return Fit(estimate)

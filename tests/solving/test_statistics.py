@@ -310,6 +310,7 @@ def test_unsupported_combinations_are_refused(frame):
         lambda: so.iv(decayed, endogenous=["x0"], instruments=[]),
         lambda: so.chow_test(decayed, decayed),
         lambda: decayed.solve().conf_int(sequential=True),
+        lambda: learned(BX, BY, model=so.Window, size=9).solve().conf_int(sequential=True),
     ]:
         with pytest.raises(
             ValueError, match=r"not supported|not both|no standard errors|classical|half-life"

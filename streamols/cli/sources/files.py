@@ -16,7 +16,7 @@ from ..terminal import tell
 from .ledger import OPENING, FileMark, Ledger
 from .streams import STDIN, Stream
 
-BLOCK = 8 << 20
+BLOCK = 16 << 20
 
 
 def stamp_of(status: os.stat_result) -> str:
