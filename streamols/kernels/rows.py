@@ -44,7 +44,7 @@ def constant(value: float) -> Column:
     return column_of(np.broadcast_to(float(value), 2))
 
 
-ZEROS, ONES, NANS = constant(0.0), constant(1.0), constant(np.nan)
+ZEROS, ONES = constant(0.0), constant(1.0)
 
 
 def address_table(columns: list[Column]) -> Array:
