@@ -50,7 +50,7 @@ class OLSRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _learn(self, X: Any, y: Any, weights: Any, restart: bool) -> Self:
         if restart:  # a fit that fails must not leave old coefficients beside new feature names
             for name in ("accumulator_", "coef_", "intercept_", "_fits"):
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
         X, y = validate_data(self, X, y, reset=restart, multi_output=True, y_numeric=True)
         if weights is not None:
             weights = _check_sample_weight(
