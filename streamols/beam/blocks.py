@@ -27,8 +27,9 @@ from ..inputs.events import NOT_PLAIN
 from ..inputs.keys import read_keys
 from ..inputs.schema import Schema
 from ..inputs.tables import Table
+from ..inputs.values import latest_live_time
 from ..solving.state import State
-from .formula import NEEDS_TIME, STAMP, Formula, Row, key_text, label, latest_live_time, number
+from .formula import NEEDS_TIME, STAMP, Formula, Row, key_text, label, number
 from .outcomes import Rejected
 
 ROWS_AT_ONCE = 2048

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import json
 import math
-import time as clock
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
@@ -19,7 +18,14 @@ from ..errors import DataError, StateError
 from ..inputs.keys import plain_key
 from ..inputs.options import Options, name_list
 from ..inputs.schema import Schema
-from ..inputs.values import checked_number, is_missing, out_of_range, to_label, to_number
+from ..inputs.values import (
+    checked_number,
+    is_missing,
+    latest_live_time,
+    out_of_range,
+    to_label,
+    to_number,
+)
 from ..models.encoding import decode_name, encode_name
 
 Names = str | Iterable[Hashable]
@@ -27,7 +33,6 @@ Row = dict[Any, Any]
 
 STAMP = "the element's timestamp"  # the column that stands in for `time=`
 NEEDS_TIME = "half_life decays by event time, and {}: name the column that holds it with time="
-_DAY = 86_400.0
 
 
 def as_row(element: Any) -> Row | None:
@@ -75,11 +80,6 @@ def key_from_text(text: str) -> Hashable:
 def is_stamped(timestamp: Timestamp) -> bool:
     """Files and `Create` give Beam's least time, and a global combine its greatest."""
     return abs(timestamp.micros) < 9e18
-
-
-def latest_live_time() -> float:
-    """A live row from after this would erase a decaying model, or close every window."""
-    return clock.time() + _DAY
 
 
 def check_not_ahead(moment: float, column: Hashable) -> None:

@@ -5,6 +5,7 @@ import enum
 import math
 import numbers
 import re
+import time
 from collections.abc import Hashable
 from decimal import Decimal
 from typing import Any
@@ -66,6 +67,11 @@ def to_number(value: Any, column: Hashable) -> float:
     shown = repr(str(value)) if isinstance(value, str) else repr(value)
     kind = "text" if isinstance(value, str) else f"a {type(value).__name__}"
     raise DataError(f"{shown[:60]} is {kind}, not a number", column)
+
+
+def latest_live_time() -> float:
+    """A day ahead of the clock. A live row from after it would age every other row away."""
+    return time.time() + 86_400.0
 
 
 def out_of_range(value: float, column: Hashable, row: int | None = None) -> DataError:

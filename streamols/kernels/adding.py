@@ -116,11 +116,10 @@ def add_pair_products(
             return
         for other in in_parts(add_share_of_rows, rows.count, rows.count * size * size / 30)[1:]:
             check_overflow(merge_all(records[0], other, np.ones(1), size, merging_space(size)))
-    except (OutOfRange, Overflow) as error:
-        is_value = isinstance(error, OutOfRange) and error.column < pairs.numbers
-        pair = (
-            error.column + 1 if is_value else 0 if isinstance(error, OutOfRange) else error.column
-        )
+    except Overflow as error:
+        raise Overflow(larger_column(error.column)) from None
+    except OutOfRange as error:  # a product, which inputs count from 0, or else a squared weight
+        pair = error.column + 1 if error.column < pairs.numbers else 0
         raise Overflow(larger_column(pair)) from None
 
 

@@ -15,7 +15,7 @@ from .fourth_moments import move_origins, pair_count
 from .records import Array, merge_all, merge_each, merging_space, record_size
 from .rows import Rows
 from .tally import FACTORS, LATE, SQUARED_FACTORS, TOTALS
-from .triangles import rearranged, triangle_places
+from .triangles import diagonal, rearranged, triangle_places
 
 
 @dataclass
@@ -72,26 +72,20 @@ class Sums:
 
     @property
     def diagonal(self) -> Array:
-        """Each column's sum of squares about its origin, rounded."""
-        columns = np.arange(self.shape.columns)
-        return self.first[:, len(columns) + columns * (columns + 3) // 2]
+        return diagonal(self.first, self.shape.columns)
 
     @property
     def totals(self) -> Array:
         """Each column's weighted sum, rounded."""
         k, columns = self.shape.columns, np.arange(self.shape.columns)
         return (
-            self.first[:, k + columns * (columns + 1) // 2]
-            + self.first[:, k, None] * self.first[:, :k]
+            self.first[:, k + columns * (columns + 1) // 2] + self.first[:, k, None] * self.origin
         )
 
     @property
     def squares(self) -> Array:
         """Each column's weighted sum of squares about 0, rounded."""
-        origin, weight = (
-            self.first[:, : self.shape.columns],
-            self.first[:, self.shape.columns, None],
-        )
+        origin, weight = self.origin, self.first[:, self.shape.columns, None]
         return self.diagonal + origin * (2 * self.totals - weight * origin)
 
     def map(self, change: Callable[[Array], Array]) -> Sums:

@@ -14,6 +14,12 @@ def triangle_places(columns: Array) -> Array:
     )
 
 
+def diagonal(records: Array, k: int) -> Array:
+    """Each column's sum of squares about its origin, rounded, for one record or for many."""
+    columns = np.arange(k)
+    return records[..., k + columns * (columns + 3) // 2]
+
+
 def square(record: Array, k: int, columns: Array) -> Doubled:
     """A record's sums about its origin, as a full matrix."""
     return Doubled(record[k:].reshape(2, -1)[:, triangle_places(columns)])

@@ -18,7 +18,7 @@ from ..kernels.loading import LARGEST_VALUE
 from ..kernels.tally import COUNT
 from ..kernels.tracking import HEADER
 from ..solving import figures
-from ..solving.design import Design, choose_design
+from ..solving.design import Design
 from ..solving.estimate import check_penalty, factor_of
 from ..solving.projection import NewRows
 from ..solving.state import State
@@ -123,7 +123,7 @@ class Tracker:
 
     def predict_many(self, X: Any, target: Hashable = None) -> np.ndarray:
         state = self.model.state()
-        design = self._design_for(state, target)
+        design = state.design(target=target, penalised=self.ridge > 0)
         slopes = factor_of(design, state.sums, self.ridge).slopes[None]
         rows = NewRows(design, X)
         predictions = rows.combine(slopes)
@@ -133,7 +133,7 @@ class Tracker:
     def contributions(self, x: Any, target: Hashable = None) -> list[tuple[str, float, float]]:
         """Each term, its value in this row, and its coefficient; aliased terms have 0."""
         state = self.model.state()
-        design = self._design_for(state, target)
+        design = state.design(target=target, penalised=self.ridge > 0)
         slopes = factor_of(design, state.sums, self.ridge).slopes
         rows, means, units = (
             NewRows(design, x),
@@ -142,11 +142,6 @@ class Tracker:
         )
         values = [float(rows.combine(units[at, None], means=means)[0]) for at in range(len(means))]
         return list(zip(design.names, values, slopes.rounded().tolist(), strict=True))[design.shown]
-
-    def _design_for(self, state: State, target: Hashable) -> Design:
-        state.check_scale()
-        design = choose_design(state.schema, None, target)
-        return design.for_rows(state.sums, penalised=self.ridge > 0)
 
     def _write_carefully(self, x: Any) -> None:
         features, slots, work = self._features, self._slots, self._work
@@ -161,7 +156,8 @@ class Tracker:
         schema, sums, options = state.schema, state.sums, state.schema.options
         design = self._design
         if design is None or design.schema is not schema or design.labels:
-            design = self._design_for(state, schema.targets[0].label if schema.targets else None)
+            first = schema.targets[0].label if schema.targets else None
+            design = state.design(target=first, penalised=self.ridge > 0)
             self._plan(design)
         else:
             state.check_scale()

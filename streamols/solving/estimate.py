@@ -48,6 +48,15 @@ class Estimate:
     first_stage_f: dict[Hashable, float] = field(default_factory=dict)
     details: dict[str, float] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, design: Design, sums: Sums, factor: Factor) -> Estimate:
+        """The factor's own regression, which each estimator then adjusts."""
+        rank, (rss, explained) = int(np.count_nonzero(factor.kept)), factor.squares()
+        kept, slopes = factor.kept, factor.slopes
+        return cls(
+            design, sums.tally[0], factor, kept, slopes, rss, explained, rank, rank, factor.basis
+        )
+
 
 def check_penalty(value: float, name: str) -> float:
     if isinstance(value, str) or not 0 <= value < 1e300:
@@ -102,23 +111,12 @@ def residual_combination(slopes: Doubled) -> Doubled:
 
 def least_squares(design: Design, sums: Sums, ridge: float = 0.0) -> Estimate:
     factor, k = factor_of(design, sums, ridge), sums.shape.columns
-    rank = int(np.count_nonzero(factor.kept))
-    estimate = Estimate(
-        design,
-        sums.tally[0],
-        factor,
-        factor.kept,
-        factor.slopes,
-        *factor.squares(),
-        rank,
-        rank,
-        factor.basis,
-    )
+    estimate = Estimate.of(design, sums, factor)
     if ridge:
         estimate.method, estimate.details["ridge"] = "Ridge regression", ridge
         mark_penalised(estimate, sums)
         shrunk = ridge * float(np.sum(factor.basis().rounded()[:, 1:] ** 2))
-        estimate.rank = estimate.trace = rank - shrunk
+        estimate.rank = estimate.trace = estimate.rank - shrunk
     if sums.half_life:
         meat = products(factor.basis(), sums.second[0], k, design.order[:-1]).rounded()
         estimate.meat, estimate.scaled_meat, estimate.trace = meat, True, float(np.trace(meat))

@@ -104,19 +104,7 @@ def _second_stage(
     factor = Factor(
         record_of(origin, gram), size, np.arange(size), intercept=design.intercept, worn=worn
     )
-    rank = int(np.count_nonzero(factor.kept))
-    estimate = Estimate(
-        design,
-        sums.tally[0],
-        factor,
-        factor.kept,
-        factor.slopes,
-        0.0,
-        0.0,
-        rank,
-        rank,
-        factor.basis,
-    )
+    estimate = Estimate.of(design, sums, factor)
     estimate.method, estimate.has_likelihood = "Two-stage least squares", False
     score_slopes(estimate, sums, factor_of(design, sums).row(factoring.TOTAL)[-1])
     basis = over_all_columns(factor.basis(), design.order[:-1], k)

@@ -6,7 +6,7 @@ from ..kernels.doubled import Doubled
 from ..kernels.fourth_moments import pair_count
 from ..kernels.sums import Sums
 from ..kernels.tally import COUNT
-from ..kernels.triangles import triangle_places
+from ..kernels.triangles import diagonal, triangle_places
 from . import figures
 from .estimate import Estimate, about_origin, products, residual_combination
 
@@ -35,11 +35,11 @@ def make_robust(
     times_residual = Doubled.of(np.zeros((k, pair_count(k))))
     times_residual[np.arange(k)[:, None], triangle_places(np.arange(k))] = residual
     scores = about_origin(regressors, origin) @ times_residual
-    meat = products(scores, sums.second[0], pair_count(k), np.arange(pair_count(k))).rounded()
+    moments, pairs = sums.second[0], pair_count(k)
+    meat = products(scores, moments, pairs, np.arange(pairs)).rounded()
     # The sums' rounding is felt to the fourth power of the condition number.
-    pairs = np.arange(pair_count(k))
-    sizes = np.sqrt(np.abs(sums.second[0, len(pairs) + pairs * (pairs + 3) // 2]))
-    moved = about_origin(scores, sums.second[0, : len(pairs)]).rounded()
+    sizes = np.sqrt(np.abs(diagonal(moments, pairs)))
+    moved = about_origin(scores, moments[:pairs]).rounded()
     if (
         estimate.rss
         and (2.0**-52 * (np.abs(moved) @ sizes) > 0.01 * np.sqrt(np.abs(meat).max())).any()

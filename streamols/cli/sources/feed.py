@@ -17,6 +17,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Self
 
+from ...inputs.values import latest_live_time
 from ..reading.batch import Batch, Fault, Settings
 from ..reading.columns import Columns
 from ..terminal import tell
@@ -29,7 +30,7 @@ from .text import TextFile
 _DATA_NAME = re.compile(
     r"(?i).*\.(csv|tsv|jsonl|ndjson|json|parquet|pq|arrows?|ipc|feather)(\.gz|\.zstd?)?"
 )
-_AHEAD, _POLL_SECONDS, _MOST_REPORTS, _DAY = 3, 0.1, 10, 86_400.0
+_AHEAD, _POLL_SECONDS, _MOST_REPORTS = 3, 0.1, 10
 
 
 def _in_natural_order(paths: Sequence[str]) -> list[str]:
@@ -204,7 +205,7 @@ class Feed:
             name, units = self.clock
             times = batch.frame[name].to_numpy() / units
             cause = "the time is more than a day ahead of the clock (for numbers, see --time-unit)"
-            early = batch.places[times > time.time() + _DAY]
+            early = batch.places[times > latest_live_time()]
             batch.reject([Fault(place, cause, name) for place in early.tolist()])
 
     def account_for_faults(self, batch: Batch) -> None:
