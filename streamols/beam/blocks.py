@@ -7,13 +7,9 @@ has the last word and gives the reason.
 from __future__ import annotations
 
 import math
-import struct
 from collections.abc import Callable, Hashable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, starmap
-from operator import itemgetter
 from typing import Any
 
 import narwhals as nw
@@ -23,11 +19,11 @@ import pyarrow as pa
 from ..errors import DataError
 from ..inputs.batches import locate, read_batch, read_tables
 from ..inputs.columns import Distinct, as_numbers, distinct, library_of
-from ..inputs.events import NOT_PLAIN
 from ..inputs.keys import read_keys
 from ..inputs.schema import Schema
 from ..inputs.tables import Table
 from ..inputs.values import latest_live_time
+from ..kernels.fields import Field, Fields
 from ..solving.state import State
 from .formula import NEEDS_TIME, STAMP, Formula, Row, key_text, label, number
 from .outcomes import Rejected
@@ -78,29 +74,25 @@ def empty_state(formula: Formula) -> State:
 
 def block_of_rows(formula: Formula, rows: list[Row], keys: list[Any] | None = None) -> Block:
     """`keys` are given for (key, row) pairs; else they come from the formula's `by` columns."""
-
-    def column(name: Hashable) -> np.ndarray:
-        absent = formula.absent.get(name)
-        return np.fromiter([row.get(name, absent) for row in rows], object, len(rows))
-
-    columns = _packed(formula.numbers, rows) or {name: column(name) for name in formula.numbers}
-    columns |= {name: column(name) for name in formula.categories}
+    fields = Fields(
+        Field(name, _number_or_infinity, formula.absent.get(name, math.nan))
+        for name in formula.numbers
+    )
+    columns = dict(zip(formula.numbers, fields.read(rows).T, strict=True))
+    for name in formula.categories:
+        columns[name] = np.fromiter([row.get(name) for row in rows], object, len(rows))
     if formula.by:
         keys = list(map(formula.key_of, rows))
     found = None if keys is None else np.fromiter(keys, object, len(keys))
     return _screened(formula, len(rows), columns, found, lambda places: [rows[i] for i in places])
 
 
-def _packed(names: tuple[Hashable, ...], rows: list[Row]) -> dict[Hashable, Any] | None:
-    """The quick path, for rows of nothing but plain numbers: its loop is all in C."""
-    get, pack = itemgetter(*names), struct.Struct(f"{len(names)}d").pack
-    with suppress(*NOT_PLAIN), np.errstate(all="ignore"):
-        values = list(map(get, rows))
-        # `pack` would misread numpy's datetimes and complex numbers; `sum` shows them up.
-        if values and not sum(chain.from_iterable(values), 0.0).imag:
-            matrix = np.frombuffer(b"".join(starmap(pack, values)))
-            return dict(zip(names, matrix.reshape(len(rows), -1).T, strict=True))
-    return None
+def _number_or_infinity(name: Hashable, value: Any) -> float:
+    """What is no number becomes infinite, and so doubtful."""
+    try:
+        return number(value, name)
+    except DataError:
+        return math.inf
 
 
 def block_of_table(formula: Formula, data: Any, key: Any = ()) -> Block:
@@ -191,15 +183,10 @@ def _distinct(values: Values) -> Distinct:
 
 
 def _as_numbers(values: Values, name: Hashable) -> np.ndarray:
-    """What is no number becomes infinite, and so doubtful."""
     if isinstance(values, np.ndarray) and (numbers := as_numbers(values)) is not None:
         return numbers
     codes, found, _ = _distinct(values)
-    numbers = np.append(np.full(len(found), math.inf), math.nan)
-    for code, value in enumerate(found):
-        with suppress(DataError):
-            numbers[code] = number(value, name)
-    return numbers[codes]
+    return np.array([*(_number_or_infinity(name, value) for value in found), math.nan])[codes]
 
 
 def _as_text(

@@ -10,7 +10,7 @@ from ..errors import DataError, suggestion
 from ..kernels.adding import Overflow
 from ..kernels.rows import ZEROS, Column, OutOfRange, Rows, column_of, columns_of
 from .columns import Distinct, as_numbers, distinct
-from .schema import TIME, WEIGHT, Draft, Kind, Schema, Target
+from .schema import NUMERIC, TIME, WEIGHT, Draft, Kind, Schema, Target
 from .tables import Table
 from .values import is_time, out_of_range, to_number
 
@@ -75,7 +75,7 @@ def _feature_column(
     elif draft.kinds[name] is Kind.CATEGORY or (numbers := as_numbers(values)) is None:
         values = distinct(values, name)
     else:
-        if draft.kinds[name] not in (Kind.NUMBER, Kind.TIME) and len(numbers):
+        if draft.kinds[name] not in NUMERIC and len(numbers):
             row = 0 if numbers[0] == numbers[0] else int(np.argmax(numbers == numbers))
             if numbers[row] == numbers[row]:
                 kind = Kind.TIME if is_time(values[row]) else Kind.NUMBER

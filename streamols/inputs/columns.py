@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import DataError
+from ..kernels.fields import PLAIN_NUMBERS
 from ..kernels.keys import number_values
 from .values import seconds
 
-_PLAIN_NUMBERS = {float, int, bool, type(None), np.float64, np.float32, np.int64}
+_PLAIN_OR_NONE = {*PLAIN_NUMBERS, type(None)}
 
 
 class Distinct(NamedTuple):
@@ -135,7 +136,7 @@ def as_numbers(values: np.ndarray) -> np.ndarray | None:
         return values
     if values.dtype.kind in "mM":
         return seconds(values)
-    if values.dtype.kind == "O" and set(map(type, values)) <= _PLAIN_NUMBERS:
+    if values.dtype.kind == "O" and set(map(type, values)) <= _PLAIN_OR_NONE:
         try:
             return values.astype(np.float64)
         except OverflowError:

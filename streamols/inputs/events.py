@@ -7,28 +7,22 @@ rows stay valid when the schema grows. Absent slots are 0.
 from __future__ import annotations
 
 import math
-import struct
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import partial
-from math import hypot
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from ..errors import DataError
+from ..kernels.fields import Field, Fields, event_reader
 from ..kernels.rows import Rows, columns_of
 from .batches import column_names, feature_names, target_names
-from .schema import CATEGORICAL, TIME, WEIGHT, Draft, Kind, Schema
+from .schema import NUMERIC, TIME, WEIGHT, Draft, Kind, Schema, Settled
 from .tables import Table
 from .values import checked_number, out_of_range
 
 FIRST_SLOT = 2
 CAPACITY = 4096
-
-# What a quick path raises on meeting anything unusual; the careful path then takes over.
-NOT_PLAIN = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, struct.error)
 
 
 def as_mapping(values: Any, names: Callable[[int], list[Hashable]], what: str) -> Mapping[Any, Any]:
@@ -48,37 +42,15 @@ def as_mapping(values: Any, names: Callable[[int], list[Hashable]], what: str) -
     return dict(zip(names(len(values)), values, strict=True))
 
 
-def quick_reader(schema: Schema) -> Callable[[Any], tuple[Any, ...]]:
-    """Reads a dict's features as numbers and codes. It raises one of NOT_PLAIN at anything new.
-
-    Callers check the numbers in two passes that run in C. `sum` fails on numpy's datetimes and
-    shows complex numbers, which `float` would let through; `hypot` catches NaN and large values.
-    """
-    names = schema.features
-    get: Any = itemgetter(*names) if len(names) > 1 else lambda x: tuple([x[n] for n in names])
-    converters: list[tuple[int, Callable[[Any], Any]]] = []
-    for at, name in enumerate(names):
-        if schema.kinds[name] in CATEGORICAL:
-            converters.append((at, _code_reader(schema, name)))
-        elif schema.kinds[name] is Kind.TIME:
-            converters.append((at, partial(checked_number, column=name)))
-        elif schema.kinds[name] is Kind.UNKNOWN:
-            converters.append((at, {}.__getitem__))
-
-    def get_and_convert(x: Any) -> tuple[Any, ...]:
-        values = list(get(x))
-        for at, convert in converters:
-            values[at] = convert(values[at])
-        return tuple(values)
-
-    return get_and_convert if converters else get
+def feature_fields(draft: Draft) -> list[Field]:
+    """How a kernel is to read each feature, with the draft's rules for all but plain numbers."""
+    schema, convert = draft.schema, draft.cell
+    absent = 0.0 if schema.options.sparse else math.nan
+    return [Field(f, convert, absent, schema.kinds[f] in NUMERIC) for f in schema.features]
 
 
-def _code_reader(schema: Schema, name: Hashable) -> Callable[[Any], int]:
-    takes_integers, levels = schema.kinds[name] is Kind.CATEGORY, schema.levels
-    return lambda value: levels[
-        name, str(value) if takes_integers and type(value) is int else value
-    ]
+def _number(name: Hashable, value: Any) -> float:
+    return checked_number(value, name)
 
 
 class Events:
@@ -105,30 +77,18 @@ class Events:
         lock.acquire()  # at half the cost of `with`
         try:
             count = self.count
-            if count >= self._room or (t is None) is self._timed or w < 0.0:
+            if count >= self._room or (t is None) is self._timed:
                 return False
-            if type(x) is dict:
-                values = self._get(x)
-                if self._every_key and len(x) != len(values):
-                    return False
-            elif not self._all_numbers:
-                return False
-            elif type(x) is list or type(x) is tuple:
-                values = tuple(x)
-            elif type(x) is np.ndarray and x.dtype == float:
-                values = tuple(x.tolist())
-            elif isinstance(x, float | int):
-                values = (x,)
-            else:
-                return False
-            row = (w, 0.0 if t is None else checked_number(t, TIME), y) + values  # noqa: RUF005
-            if sum(row, 0.0).imag or not hypot(*row) < self.safe_size:  # see `quick_reader`
-                return False
-            start = count * self._stride
-            self._memory[start : start + self._bytes] = self._pack(*row)
-            self.count = count + 1
-            return True
-        except NOT_PLAIN:
+            if type(x) is np.ndarray and x.ndim == 1 and x.dtype == float:
+                x = x.tolist()
+            if self._read(
+                self.buffer, count, self._table, self._first_feature, self._ignores_strays,
+                self.safe_size, x, y, w, 0.0 if t is None else t,
+            ):  # fmt: skip
+                self.count = count + 1
+                return True
+            return False
+        except DataError:  # which the careful path will raise again, if it is one
             return False
         finally:
             lock.release()
@@ -150,7 +110,8 @@ class Events:
         largest, first = sizes.max(), sizes[0].min()
         if not largest < self.safe_size or (first < 1e-60 and sizes.max(axis=0).min() < 1e-60):
             return False
-        self.count, self._timed, self._room = stop, False, len(self.buffer)
+        self.count, self._timed = stop, False
+        self.disarm()
         return True
 
     def read(
@@ -207,7 +168,7 @@ class Events:
         if key is not None:
             self.keys.append(key)
         self.count += 1
-        self._room = len(self.buffer) if self._is_plain else 0
+        self._read, self._room = event_reader(), len(self.buffer)
 
     def _make_room(self, rows: int) -> None:
         schema, old = self.schema, self.buffer
@@ -220,13 +181,15 @@ class Events:
             )
             self.buffer = np.zeros((length, wider))
             self.buffer[: self.count, : old.shape[1]] = old[: self.count]
-        self._memory, self._stride = self.buffer.data.cast("B"), self.buffer.strides[0]
-        self._adopted = schema
+        self._adopted, self._first_feature = schema, FIRST_SLOT + len(schema.targets)
         self.slots = dict(zip(names, range(FIRST_SLOT, width), strict=True))
-        self._is_plain = len(schema.targets) == 1
-        self._all_numbers = self._is_plain and set(schema.kinds.values()) == {Kind.NUMBER}
-        self._get, self._every_key = quick_reader(schema), schema.options.features is None
-        self._pack, self._bytes = struct.Struct(f"{width}d").pack, 8 * width
+        is_single = len(schema.targets) == 1
+        self._all_numbers = is_single and set(schema.kinds.values()) == {Kind.NUMBER}
+        leading = [WEIGHT, TIME, *(target.name for target in schema.targets)]
+        self._fields = Fields(
+            [Field(name, _number, math.nan) for name in leading] + feature_fields(Settled(schema))
+        )
+        self._table, self._ignores_strays = self._fields.table, schema.options.features is not None
 
     def rows(self) -> Rows:
         """The waiting rows, in place."""
@@ -247,7 +210,5 @@ class Events:
         self.epoch += 1
         if schema is not self.schema:
             self.schema, self._adopted = schema, None
-            self.buffer = np.empty(
-                (0, FIRST_SLOT)
-            )  # its slots may now be fewer, or in another order
+            self.buffer = np.empty((0, FIRST_SLOT))  # the slots may now be fewer, or reordered
             self.disarm()

@@ -29,7 +29,7 @@ class Kind(enum.StrEnum):
     CATEGORY = "c"  # a category by declaration or dtype
 
 
-CATEGORICAL = (Kind.TEXT, Kind.CATEGORY)
+NUMERIC, CATEGORICAL = (Kind.NUMBER, Kind.TIME), (Kind.TEXT, Kind.CATEGORY)
 
 
 @dataclass(frozen=True)
@@ -273,11 +273,13 @@ class Draft:
 
     def cell(self, name: Hashable, value: Any) -> float:
         """A feature's value as kernels take it: a number, a level's code, or NaN."""
+        if type(value) is str and (name, value) in self.levels:
+            return self.code(name, value)
         kind = self.kinds[name]
         if kind is Kind.NUMBER and type(value) in (float, int):
             return checked_number(value, name)
-        if type(value) is str and (name, value) in self.levels:
-            return self.code(name, value)
+        if kind is Kind.CATEGORY and type(value) is int:
+            return self.code(name, str(value))
         if is_missing(value):
             return math.nan
         if kind is Kind.CATEGORY:
@@ -295,6 +297,13 @@ class Draft:
         number = checked_number(value, name)
         self.settle(name, Kind.TIME if is_time(value) else Kind.NUMBER, repr(plain(value)))
         return number
+
+
+class Settled(Draft):
+    """Reads data that leave the schema as it is, and refuses any other."""
+
+    def _edit(self) -> None:
+        raise DataError("something is new")
 
 
 class Lookup(Draft):

@@ -7,6 +7,7 @@ the work space in. That lets them run without reference counts and without the G
 import contextlib
 import zlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -45,9 +46,17 @@ def intrinsic(definition: Kernel) -> Kernel:
     return numba.extending.intrinsic(definition)
 
 
-def brief_kernel(function: Kernel) -> Kernel:
-    """Compile a per-event kernel, for which releasing the GIL would cost more than the work."""
-    return kernel(function, nogil=False)
+def entry_point(*parameters: Any) -> Callable[[Kernel], Callable[[], Kernel]]:
+    """Turn a per-event kernel into a function that returns it, compiled for these types alone.
+
+    It keeps the GIL, and numba does not look at its arguments: either would cost more than the work.
+    """
+
+    def define(function: Kernel) -> Callable[[], Kernel]:
+        compiled: Any = kernel(function, nogil=False)
+        return cache(lambda: compiled.compile(parameters))
+
+    return define
 
 
 def helper(function: Kernel) -> Kernel:

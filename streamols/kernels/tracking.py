@@ -8,16 +8,18 @@ become aliased, or stop being so, the kernel gives up and the factor is rebuilt 
 slot and one for each level, and last a double-double matrix: L' and then the rows named below.
 """
 
-from collections.abc import Callable
-from functools import cache
+from typing import Any
 
 import numpy as np
+from numba import types
 
 from . import factoring
 from .clocks import decay_factor
-from .compiling import brief_kernel, inlined
+from .compiling import entry_point, inlined
 from .factoring import SMALLEST_SUM
+from .fields import FIELDS, MATRIX, read_dict
 from .memory import get, get_pair, load, load_pair, store
+from .objects import OBJECT, address_of
 from .one_solve import Factor
 from .records import Array, fill
 from .vectors import LANES, high_part, pair, rounded, splat
@@ -162,9 +164,9 @@ def _rotate_in(work: Array, matrix: Array, pitch: int, row_weight: float, decay:
     return True
 
 
-@brief_kernel
-def _follow_and_predict(work: Array, events: Array, count: int) -> float:
-    """Learn the events not yet followed, then predict the row in the slots.
+@entry_point(types.float64[::1], MATRIX, types.intp, FIELDS, OBJECT)
+def predictor(work: Array, events: Array, count: int, fields: Array, x: Any) -> float:
+    """Learn the events not yet followed, then predict the dict `x`.
 
     Each target's prediction replaces its slot, and the first is returned. NaN means that the
     factor must be rebuilt. An event is its weight, its time and its slots.
@@ -186,6 +188,7 @@ def _follow_and_predict(work: Array, events: Array, count: int) -> float:
     work[_FOLLOWED] = count
 
     fill(work, HEADER, HEADER + size - terms, 0.0)
+    read_dict(work[HEADER + size - terms :], fields, address_of(x))
     _expand(work, matrix, work[HEADER:], pitch, False)
     extra, leverage = size * pitch, 0.0
     row = extra + _ROW * pitch
@@ -200,9 +203,3 @@ def _follow_and_predict(work: Array, events: Array, count: int) -> float:
     for j in range(terms, size):
         store(work, HEADER + j - terms, 0.0 - rounded(get_pair(matrix, row + j)))
     return work[HEADER]
-
-
-@cache
-def entry_point() -> Callable[[Array, Array, int], float]:
-    """`_follow_and_predict` without numba's look at the argument types, a fifth of its time."""
-    return _follow_and_predict.compile("(float64[::1], float64[:, ::1], intp)")  # type: ignore[attr-defined]

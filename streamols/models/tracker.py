@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import math
-import struct
 from collections.abc import Hashable
-from math import hypot
 from typing import Any
 
 import numpy as np
 
 from ..inputs.batches import positional_names
-from ..inputs.events import NOT_PLAIN, as_mapping, quick_reader
+from ..inputs.events import as_mapping, feature_fields
 from ..inputs.schema import Lookup
 from ..kernels import tracking
-from ..kernels.loading import LARGEST_VALUE
+from ..kernels.fields import Fields
 from ..kernels.tally import COUNT
 from ..kernels.tracking import HEADER
 from ..solving import figures
@@ -56,22 +54,14 @@ class Tracker:
         lock, events = self._lock, self._events
         lock.acquire()  # at half the cost of `with`
         try:
+            if type(x) is not dict:
+                x = self._as_dict(x)
             if self._epoch == events.epoch and (self._follows or not events.count):
-                try:
-                    values = self._get(x) if type(x) is dict else (math.nan,)
-                    is_plain = not sum(values, 0.0).imag and hypot(*values) < LARGEST_VALUE
-                except NOT_PLAIN:
-                    is_plain = False
-                if is_plain:
-                    self._memory[:] = self._pack(*values)
-                else:
-                    self._write_carefully(x)
-                prediction = self._kernel(self._work, events.buffer, events.count)
+                prediction = self._kernel(self._work, events.buffer, events.count, self._table, x)
                 if prediction == prediction:
                     return prediction
             self._rebuild()
-            self._write_carefully(x)
-            return self._kernel(self._work, events.buffer, 0)
+            return self._kernel(self._work, events.buffer, 0, self._table, x)
         finally:
             lock.release()
 
@@ -143,13 +133,9 @@ class Tracker:
         values = [float(rows.combine(units[at, None], means=means)[0]) for at in range(len(means))]
         return list(zip(design.names, values, slopes.rounded().tolist(), strict=True))[design.shown]
 
-    def _write_carefully(self, x: Any) -> None:
-        features, slots, work = self._features, self._slots, self._work
-        row = as_mapping(x, lambda width: positional_names(features, width, "x", "x"), "x")
-        work[HEADER : self._end] = self._absent
-        for name, value in row.items():
-            if name in slots:
-                work[slots[name]] = self._lookup.cell(name, value)
+    def _as_dict(self, x: Any) -> dict[Any, Any]:
+        features = self._events.schema.features
+        return dict(as_mapping(x, lambda width: positional_names(features, width, "x", "x"), "x"))
 
     def _rebuild(self) -> None:
         self._epoch, state = -1, self.model.state()
@@ -175,8 +161,7 @@ class Tracker:
             sums.tally[0, COUNT],
         )
         self._kept, self._rank = factor.kept, int(np.count_nonzero(factor.kept))
-        self._memory = self._work.data.cast("B")[8 * (HEADER + len(targets)) : 8 * self._end]
-        self._kernel, self._epoch = tracking.entry_point(), self._events.epoch
+        self._kernel, self._epoch = tracking.predictor(), self._events.epoch
 
     def _plan(self, design: Design) -> None:
         """Say where each slot of an event goes among the terms. See `kernels.tracking`."""
@@ -198,12 +183,8 @@ class Tracker:
             else tracking.UNSEEN
             for level, code in schema.levels.items()
         ]
-        first = HEADER + targets
-        self._design, self._features, self._end = design, features, first + len(features)
-        self._slots = dict(zip(features, range(first, self._end), strict=True))
-        self._lookup = Lookup(schema, schema.levels)
-        self._absent = 0.0 if schema.options.sparse else math.nan
-        self._get, self._pack = quick_reader(schema), struct.Struct(f"{len(features)}d").pack
+        self._design, self._fields = design, Fields(feature_fields(Lookup(schema, schema.levels)))
+        self._table = self._fields.table
 
 
 def _means(design: Design, state: State) -> np.ndarray:
