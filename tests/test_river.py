@@ -15,7 +15,7 @@ from scipy import stats
 import streamols as so
 from streamols.models.tracker import Tracker
 from streamols.river import MultiOLSRegressor, OLSRegressor
-from tests.oracles import BX, BY, inverse, learned, rational
+from tests.oracles import BX, BY, exact_fit, inverse, learned, rational
 
 OPTIONS = [{}, {"ridge": 0.5}, {"half_life": 30}, {"window": 40}, {"intercept": False}]
 
@@ -83,7 +83,9 @@ def test_a_prediction_equals_that_of_a_full_solve(options, timed):
     assert compared > 280
 
 
-@pytest.mark.parametrize("options", [{}, {"half_life": 50}, {"ridge": 1.0}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"half_life": 50}, {"ridge": 1.0}, {"window": 900}], ids=str
+)
 def test_a_rank_deficient_design_is_seldom_solved_afresh(options, monkeypatch):
     rebuilds, rebuild = [], Tracker._rebuild
     monkeypatch.setattr(Tracker, "_rebuild", lambda self: (rebuilds.append(1), rebuild(self)))
@@ -98,6 +100,52 @@ def test_a_rank_deficient_design_is_seldom_solved_afresh(options, monkeypatch):
         model.predict_one(x)
         model.learn_one(x, rng.random())
     assert len(rebuilds) < 40
+
+
+def hostile_rows(kind, count=400):
+    """Rows whose leaving a window costs a subtraction its digits."""
+    rng = np.random.default_rng(1)
+    X, noise, steps = rng.standard_normal((count, 2)), rng.standard_normal(count), np.arange(count)
+    if kind == "spikes":
+        X[::53, 0] *= 10.0 ** rng.integers(2, 40, len(X[::53]))
+        noise[7::61] *= 10.0 ** rng.integers(2, 40, len(X[7::61]))
+    elif kind == "fading":
+        X[:, 0] *= 0.6**steps
+        noise *= 0.7**steps
+    elif kind == "converging":
+        X[:, 1] = X[:, 0] + X[:, 1] * np.maximum(0.5 ** (steps % 100), 1e-6)
+    elif kind == "offset":
+        X[:, 0] = 1.7e12 + steps + X[:, 0]
+    return X, X[:, 1] + noise
+
+
+@pytest.mark.parametrize("timed", [False, True])
+@pytest.mark.parametrize("kind", ["plain", "spikes", "fading", "converging", "offset"])
+def test_a_window_predicts_as_an_exact_fit_of_its_rows(kind, timed):
+    X, y = hostile_rows(kind)
+    times = np.arange(len(y)) - 9 * (np.arange(len(y)) % 11 == 0) - 40 * (np.arange(len(y)) == 90)
+    model = OLSRegressor(window=dt.timedelta(seconds=25) if timed else 25)
+    for step, row in enumerate(X):
+        x = {"a": row[0], "b": row[1]}
+        prediction = model.predict_one(x)
+        if step > 5 and step % 3 == 0:
+            positions = times[:step] if timed else np.arange(step)
+            inside = np.flatnonzero(positions > positions.max() - 25)
+            assert prediction == approx(exact_fit(X[inside], y[inside]).predict(row), 1e-12, 0)
+        model.learn_one(x, y[step], t=times[step] if timed else None)
+
+
+@pytest.mark.parametrize("window", [12, dt.timedelta(seconds=12)], ids=["rows", "time"])
+@pytest.mark.parametrize("options", [{}, {"ridge": 0.5}, {"intercept": False}], ids=str)
+def test_levels_and_features_leave_a_window(window, options):
+    model, twin = (OLSRegressor(window=window, **options) for _ in range(2))
+    for step, (x, y, w) in enumerate(shifting_events(400, seed=3)):
+        x["arm"] = f"arm{(step + step % 3 * 4) // 25 % 4}"
+        assert model.predict_one(x) == approx(Tracker(twin.state, twin.ridge).predict(x), rel=1e-9)
+        fresh = Tracker(twin.state, twin.ridge).distribution(x)
+        assert model._tracker.distribution(x) == approx(fresh, rel=1e-8, nan_ok=True)
+        for each in (model, twin):
+            each.learn_one(x, y, w, t=math.nan if step % 17 == 3 else step + step // 150 * 50)
 
 
 def test_gaps_in_a_prediction_take_training_means():

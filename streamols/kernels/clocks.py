@@ -55,8 +55,8 @@ def advance_clocks(
 
 
 @inlined
-def _cutoff(now: float, duration: float) -> float:
-    # Times are rounded, so a row within a rounding of the boundary counts as on it.
+def cutoff(now: float, duration: float) -> float:
+    """The latest time outside a window. One within a rounding of the boundary counts as on it."""
     return min(now - duration + abs(now) * 2.0**-52, np.nextafter(now, -np.inf))
 
 
@@ -66,7 +66,7 @@ def cutoffs(out: Array, times: Array, now: float, duration: float) -> float:
     for row in range(len(times)):
         if times[row] > now:
             now = times[row]
-        out[row] = _cutoff(now, duration) if now > -np.inf else now
+        out[row] = cutoff(now, duration) if now > -np.inf else now
     return now
 
 
@@ -88,7 +88,7 @@ def scan_times(
             times[row] = now
             clocks[row] = clock = now if weights[row] > 0.0 else clock
             if duration and now > -np.inf:
-                while times[start] <= _cutoff(now, duration):
+                while times[start] <= cutoff(now, duration):
                     start += 1
             starts[row] = start
     return -1

@@ -4,29 +4,34 @@ Rows are rotated into L D L' without square roots (Gentleman 1973). It is all do
 factor needs no origin and never drifts from the sums, which stay the truth: whenever a term would
 become aliased, or stop being so, the kernel gives up and the factor is rebuilt from them.
 
+A row that leaves a window is rotated out of this copy, though never out of the sums. That magnifies
+rounding errors by a known amount, the wear, and the kernel gives up once the wear reaches 2^16.
+
 `work` is the header below, the slots of the row to predict, a plan with three entries for each
 slot and one for each level, and last a double-double matrix: L' and then the rows named below.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
 
 from . import factoring
-from .clocks import decay_factor
-from .compiling import entry_point, inlined
+from .clocks import cutoff, decay_factor
+from .compiling import entry_point, helper, inlined
 from .factoring import SMALLEST_SUM
 from .fields import FIELDS, MATRIX, read_dict
 from .memory import get, get_pair, load, load_pair, store
 from .objects import OBJECT, address_of
 from .one_solve import Factor
 from .records import Array, fill
-from .vectors import LANES, high_part, pair, rounded, splat
+from .vectors import LANES, high_part, lane_max, larger, pair, rounded, splat
 
 (_SLOTS, _LEVELS, _SIZE, _TERMS, _INTERCEPT, _HALF_LIFE, _BY_ROWS, _FREQUENCY) = range(8)
-(_CLOCK, _WEIGHT, _FOLLOWED, COUNT, LEVERAGE) = range(8, 13)
-HEADER = 16
+(_CLOCK, _WEIGHT, COUNT, _WEAR, _LENGTH, _DURATION, _NOW, _HORIZON) = range(8, 16)
+(_FOLLOWED, _DEPARTED, LEVERAGE) = range(16, 19)
+HEADER = 24
+_MOST_WEAR = 2.0**16
 _PIVOT, _ROW, _SQUARES, _TOTALS, _SHARE, _KEPT = range(6)
 _EXTRA_ROWS = 6
 
@@ -34,6 +39,20 @@ _EXTRA_ROWS = 6
 NUMBER, CATEGORY, CATEGORY_WITH_REFERENCE = range(3)
 # A level has its term's place, or one of these.
 REFERENCE, UNSEEN = -1, -2
+
+
+class Departures(NamedTuple):
+    """The rows that will leave a window first, in order, each as its weight, position and slots.
+
+    A position is a time, or counts the rows offered. `now` is the greatest so far, and `horizon`
+    the least among the window's other rows.
+    """
+
+    rows: Array = np.empty((0, 0))
+    length: int = 0
+    duration: float = 0.0
+    now: float = 0.0
+    horizon: float = np.inf
 
 
 def _pitch(size: int) -> int:
@@ -48,6 +67,7 @@ def new_work(
     settings: tuple[bool, float, bool, bool],
     clock: float,
     count: float,
+    departures: Departures,
 ) -> tuple[Array, Array]:
     """`work`, and a view of its pivots (inverted where kept).
 
@@ -56,17 +76,8 @@ def new_work(
     size, pitch, slots = factor.size, _pitch(factor.size), len(slot_plan)
     start = HEADER + 4 * slots + len(level_plan)
     work = np.zeros(start + 2 * (size + _EXTRA_ROWS) * pitch)
-    work[: COUNT + 1] = (
-        slots,
-        len(level_plan),
-        size,
-        factor.terms,
-        *settings,
-        clock,
-        totals[0],
-        0,
-        count,
-    )
+    work[:_CLOCK] = slots, len(level_plan), size, factor.terms, *settings
+    work[_CLOCK:_FOLLOWED] = clock, totals[0], count, 1.0, *departures[1:]
     work[HEADER + slots : start] = [*(item for plan in slot_plan for item in plan), *level_plan]
     matrix = work[start:].reshape(2, -1, pitch)[:, :, :size]
     matrix[:, :size] = factor.lower().T.parts
@@ -80,7 +91,7 @@ def new_work(
     return work, extra[_PIVOT]
 
 
-@inlined
+@helper
 def _expand(work: Array, matrix: Array, values: Array, pitch: int, learning: bool) -> bool:
     """Spread an event's slots over the terms. False if learning it would change the terms."""
     slots, size = int(work[_SLOTS]), int(work[_SIZE])
@@ -122,19 +133,27 @@ def _age(work: Array, time: float) -> tuple[float, float]:
 
 
 @inlined
+def _shrinkage(before: Any, after: Any, floor: float) -> Any:
+    return (before + floor) / (larger(after, 0.0) + floor)
+
+
+@helper
 def _rotate_in(work: Array, matrix: Array, pitch: int, row_weight: float, decay: float) -> bool:
-    """Add the expanded row. False if that changes which terms are aliased.
+    """Add the expanded row, or with a negative weight remove it. False if the factor is spoilt.
 
     The row's remaining weight is carried as its inverse, and so are the kept pivots: then only a
     sum, not a division, stands between one term and the next.
     """
     size, terms = int(work[_SIZE]), int(work[_TERMS])
-    extra, growth = size * pitch, 1.0 / decay
+    extra, growth, removes = size * pitch, 1.0 / decay, row_weight < 0.0
     row, squares, totals = extra + _ROW * pitch, extra + _SQUARES * pitch, extra + _TOTALS * pitch
+    wear = _shrinkage(work[_WEIGHT], work[_WEIGHT] + row_weight, SMALLEST_SUM) if removes else 1.0
     work[_WEIGHT] = work[_WEIGHT] * decay + row_weight
     for at in range(0, pitch, LANES):
-        x = load(matrix, row + at)
-        store(matrix, squares + at, load(matrix, squares + at) * decay + x * x * row_weight)
+        x, before = load(matrix, row + at), load(matrix, squares + at)
+        after = before * decay + x * x * row_weight
+        wear = max(wear, lane_max(_shrinkage(before, after, SMALLEST_SUM))) if removes else wear
+        store(matrix, squares + at, after)
         store(matrix, totals + at, load(matrix, totals + at) * decay + x * row_weight)
     spread, weight = pair(1.0 / row_weight, 0.0), row_weight
     for j in range(0 if work[_INTERCEPT] else 1, size):
@@ -142,7 +161,8 @@ def _rotate_in(work: Array, matrix: Array, pitch: int, row_weight: float, decay:
         limit = get(matrix, extra + _SHARE * pitch + j) * get(matrix, squares + j) + SMALLEST_SUM
         if not get(matrix, extra + _KEPT * pitch + j):
             pivot = get(matrix, extra + j) * decay + weight * high_part(value) * high_part(value)
-            store(matrix, extra + j, pivot)
+            wear = max(wear, _shrinkage(get(matrix, extra + j), pivot, limit)) if removes else wear
+            store(matrix, extra + j, max(pivot, 0.0))
             if j < terms and not pivot <= limit:
                 return False
             continue
@@ -159,13 +179,47 @@ def _rotate_in(work: Array, matrix: Array, pitch: int, row_weight: float, decay:
                 store(matrix, row + at, x - value * lower)
                 store(matrix, j * pitch + at, keep * lower + gain * x)
         store(matrix, extra + j, inverse + 0.0)
-        if not (0.0 < high_part(inverse) * limit < 1.0 and weight > 1e-250):
+        if not (0.0 < high_part(inverse) * limit < 1.0 and abs(weight) > 1e-250):
             return False
-    return True
+    work[_WEAR] *= max(wear, weight / row_weight)
+    return work[_WEAR] < _MOST_WEAR
 
 
-@entry_point(types.float64[::1], MATRIX, types.intp, FIELDS, OBJECT)
-def predictor(work: Array, events: Array, count: int, fields: Array, x: Any) -> float:
+@inlined
+def _learn(work: Array, matrix: Array, pitch: int, event: Array, sign: float) -> bool:
+    """Add or remove an event, unless it has no weight or a missing value."""
+    total = 0.0
+    for slot in range(int(work[_SLOTS]) + 2):
+        total += get(event, slot)
+    if not (total == total and event[0] > 0.0):
+        return True
+    decay, factor = _age(work, event[1])
+    work[COUNT] += sign * (event[0] if work[_FREQUENCY] else 1.0)
+    if not factor or not _expand(work, matrix, event[2:], pitch, True):
+        return False
+    return _rotate_in(work, matrix, pitch, sign * event[0] * factor, decay)
+
+
+@inlined
+def _slide(work: Array, matrix: Array, pitch: int, time: float, departures: Array) -> bool:
+    """Move a window on by one event, and remove the rows that then leave."""
+    position = time if work[_DURATION] else work[_NOW] + 1.0
+    if position != position:
+        return True
+    work[_NOW], work[_HORIZON] = max(work[_NOW], position), min(work[_HORIZON], position)
+    last = cutoff(work[_NOW], work[_DURATION]) if work[_DURATION] else position - work[_LENGTH]
+    at = int(work[_DEPARTED])
+    while at < len(departures) and departures[at, 1] <= last < work[_HORIZON]:
+        if not _learn(work, matrix, pitch, departures[at], -1.0):
+            return False
+        work[_DEPARTED] = at = at + 1
+    return last < work[_HORIZON]
+
+
+@entry_point(types.float64[::1], MATRIX, types.intp, MATRIX, FIELDS, OBJECT)
+def predictor(
+    work: Array, events: Array, count: int, departures: Array, fields: Array, x: Any
+) -> float:
     """Learn the events not yet followed, then predict the dict `x`.
 
     Each target's prediction replaces its slot, and the first is returned. NaN means that the
@@ -175,16 +229,11 @@ def predictor(work: Array, events: Array, count: int, fields: Array, x: Any) -> 
     pitch = (size + LANES - 1) // LANES * LANES
     matrix = work[HEADER + 4 * slots + int(work[_LEVELS]) :]
     for at in range(int(work[_FOLLOWED]), count):
-        event, total = events[at], 0.0
-        for slot in range(slots + 2):
-            total += get(event, slot)
-        if total == total and event[0] > 0.0:
-            decay, factor = _age(work, event[1])
-            if not _expand(work, matrix, event[2:], pitch, True):
-                return np.nan
-            if not factor or not _rotate_in(work, matrix, pitch, event[0] * factor, decay):
-                return np.nan
-            work[COUNT] += event[0] if work[_FREQUENCY] else 1.0
+        if not _learn(work, matrix, pitch, events[at], 1.0):
+            return np.nan
+        is_window = work[_LENGTH] or work[_DURATION]
+        if is_window and not _slide(work, matrix, pitch, events[at, 1], departures):
+            return np.nan
     work[_FOLLOWED] = count
 
     fill(work, HEADER, HEADER + size - terms, 0.0)

@@ -82,6 +82,11 @@ class Runs:
         recent = [self._recent[: self._count]] if self._count else []
         return [run.live for run in self._runs] + recent
 
+    def oldest(self, count: int) -> tuple[list[np.ndarray], float]:
+        """The first rows of each run, and the least position among all the other rows."""
+        others = [run.positions[run.start + count] for run in self._runs if len(run) > count]
+        return [run.live[:count] for run in self._runs], min([self._oldest, *others])
+
     def rearrange(self, change: Callable[[np.ndarray], np.ndarray]) -> None:
         """Give every row other columns."""
         for run in self._runs:

@@ -20,18 +20,19 @@ from ..solving.design import Design
 from ..solving.estimate import check_penalty, factor_of
 from ..solving.projection import NewRows
 from ..solving.state import State
-from .accumulator import Accumulator
 from .single import SingleModel
+from .window import Window
 
 
 class Tracker:
     """Follows a model's events, and predicts as `model.solve(ridge=ridge)` would.
 
     It always gives a number: a missing value or an unseen level takes its terms' training means,
-    and before any row the prediction is 0. A window, or ridge with decay, is solved afresh after
-    each event, in O(p^3).
+    and before any row the prediction is 0. Decay together with ridge or a window takes a fresh
+    solve after each event, in O(p^3).
 
-    >>> acc = Accumulator()
+    >>> import streamols as so
+    >>> acc = so.Accumulator()
     >>> tracker = Tracker(acc)
     >>> for x, y in [(1, 3), (2, 5)]:
     ...     acc.update({"x": x}, y)
@@ -42,7 +43,7 @@ class Tracker:
     def __init__(self, model: SingleModel, ridge: float = 0.0) -> None:
         self.model, self.ridge = model, check_penalty(ridge, "ridge")
         self._lock, self._events = model._lock, model._events
-        self._follows = isinstance(model, Accumulator) and not (ridge and model.options.half_life)
+        self._follows = not (model.options.half_life and (ridge or isinstance(model, Window)))
         self._epoch = -1
         self._design: Design | None = None
 
@@ -57,11 +58,13 @@ class Tracker:
             if type(x) is not dict:
                 x = self._as_dict(x)
             if self._epoch == events.epoch and (self._follows or not events.count):
-                prediction = self._kernel(self._work, events.buffer, events.count, self._table, x)
+                prediction = self._kernel(
+                    self._work, events.buffer, events.count, self._leaving, self._table, x
+                )
                 if prediction == prediction:
                     return prediction
             self._rebuild()
-            return self._kernel(self._work, events.buffer, 0, self._table, x)
+            return self._kernel(self._work, events.buffer, 0, self._leaving, self._table, x)
         finally:
             lock.release()
 
@@ -151,6 +154,10 @@ class Tracker:
         factor = factor_of(design, sums, self.ridge, targets)
         totals = np.append(sums.totals[0, design.order[:-1]], np.zeros(len(targets)))
         settings = options.intercept, options.half_life or 0.0, not schema.timed, options.frequency
+        departures = tracking.Departures()
+        if self._follows and isinstance(self.model, Window):
+            departures = self.model.departures()
+        self._leaving = departures.rows
         self._work, self._pivots = tracking.new_work(
             factor,
             self._slot_plan,
@@ -159,6 +166,7 @@ class Tracker:
             settings,
             sums.clock[0],
             sums.tally[0, COUNT],
+            departures,
         )
         self._kept, self._rank = factor.kept, int(np.count_nonzero(factor.kept))
         self._kernel, self._epoch = tracking.predictor(), self._events.epoch

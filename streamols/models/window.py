@@ -18,11 +18,14 @@ from ..kernels.adding import Overflow
 from ..kernels.clocks import cutoffs
 from ..kernels.rows import OutOfRange, Rows
 from ..kernels.tally import LATE
+from ..kernels.tracking import Departures
 from ..solving.state import State
 from .encoding import decode_schema, encode_schema, require
 from .runs import Runs
 from .single import SingleModel
 from .storage import Header
+
+_DEPARTURES_AT_ONCE = 512
 
 
 class Window(SingleModel):
@@ -142,6 +145,18 @@ class Window(SingleModel):
             tally[0, LATE] = self._late
             self._state = State(state.schema, replace(state.sums, tally=tally), is_window=True)
         return self._state
+
+    def departures(self) -> Departures:
+        """What a `Tracker` needs to follow the window without solving it."""
+        with self._lock:
+            self._flush()
+            schema, (parts, horizon) = self._schema, self._runs.oldest(_DEPARTURES_AT_ONCE)
+            matrix = np.concatenate([np.empty((0, schema.shape.inputs + 1)), *parts])
+            matrix[np.isnan(matrix[:, -2]), -3] = 0.0  # a row with no time was never used
+            places = {name: at for at, name in enumerate(schema.inputs)}
+            columns = [-3, -1, *(places[name] for name in [*schema.targets, *schema.features])]
+            rows = matrix[np.argsort(matrix[:, -1])].take(columns, axis=1)
+            return Departures(rows, self.size, self.duration, self._now, horizon)
 
     def __add__(self, other: object) -> NoReturn:
         raise StateError("windows cannot merge: each has dropped rows that the other's end needs")
