@@ -49,7 +49,7 @@ def intrinsic(definition: Kernel) -> Kernel:
 def entry_point(*parameters: Any) -> Callable[[Kernel], Callable[[], Kernel]]:
     """Turn a per-event kernel into a function that returns it, compiled for these types alone.
 
-    It keeps the GIL, and numba does not look at its arguments: either would cost more than the work.
+    It keeps the GIL, and numba does not look at its arguments: both cost more than the work.
     """
 
     def define(function: Kernel) -> Callable[[], Kernel]:

@@ -125,7 +125,7 @@ def event_reader(
 ) -> bool:
     """Read the weight, the time, the targets and the features into a row.
 
-    False if a key is unknown, the shape is wrong, the weight is negative or a value reaches `limit`.
+    False for an unknown key, a wrong shape, a negative weight, or a value that reaches `limit`.
     """
     out = matrix[row]
     store(out, 0, _number(fields[0], address_of(w)))

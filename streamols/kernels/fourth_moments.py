@@ -1,26 +1,78 @@
 """What robust errors need: sums over each row's pairwise products.
 
 A squared residual times two columns is a combination of products of four columns, whatever the
-coefficients turn out to be. So the products of two, taken about the sums' origin, go through the
-usual kernel as columns of a second record, in the order of a packed triangle. That kernel takes
-float64, so it gets their high parts. The sums of high times low parts are 2^-53 the size, so plain
-float64 serves for them.
+coefficients turn out to be. So the products of two, taken about the sums' origin in double-double,
+are the columns of a second record, in the order of a packed triangle.
+
+That record holds most products of four columns three times. Each is summed once: for columns
+a >= b >= c >= d, as the left pair (a, b) times the right pair (c, d).
 """
 
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from .compiling import helper, kernel
 from .loading import load_block
 from .memory import get, get_pair, load, load_pair, store
-from .products import add_cross_products, unpack_tiles
-from .records import Array, fill, packed
-from .vectors import LANES, exact_sum, high_part, if_above, low_part, pair, splat
+from .products import load_tile, whole_tiles
+from .records import (
+    Array,
+    aligned_zeros,
+    fill,
+    merge,
+    merging_space,
+    overflowing_column,
+    packed,
+    record_size,
+)
+from .tiles import TALL, WIDE, tile_summer
+from .vectors import LANES, exact_sum, fma, high_part, if_above, lane_sum, pair, root, splat
 
 BLOCK = 256
+_PITCH = BLOCK + LANES
+
+_tile = tile_summer(left_parts=2, right_parts=2)
 
 
 def pair_count(columns: int) -> int:
     return columns * (columns + 1) // 2
+
+
+class Space(NamedTuple):
+    lefts: Array  # each left pair, and how many right pairs it takes
+    places: Array  # where in `tiles` each of the record's sums is
+    loaded: Array
+    shifted: Array
+    pairs: Array  # one tile's left pairs times the weights, then all the pairs
+    norms: Array
+    tiles: Array
+    run: Array
+    merging: Array
+
+
+@lru_cache(maxsize=4)
+def _layout(k: int) -> tuple[Array, Array]:
+    smaller, larger = np.triu_indices(k)
+    size, position = len(smaller), np.zeros((k, k), np.int64)
+    position[larger, smaller] = np.arange(size)
+    lefts = np.column_stack(
+        [larger * (larger + 1) // 2 + smaller, (smaller + 1) * (smaller + 2) // 2]
+    )
+    members = np.column_stack(np.tril_indices(k))
+    d, c, b, a = np.sort(np.hstack([members[side] for side in np.tril_indices(size)])).T
+    left, right = position[a, b], c * (c + 1) // 2 + d
+    places = (left - left % TALL) * whole_tiles(size) + right * TALL + left % TALL
+    return np.pad(lefts, [(0, whole_tiles(size) - size), (0, 0)], "edge"), places
+
+
+def new_space(k: int, inputs: int) -> Space:
+    size = pair_count(k)
+    padded = whole_tiles(size)
+    lengths = inputs * BLOCK, 2 * k * BLOCK, 2 * (TALL + padded) * _PITCH, TALL + padded
+    spaces = map(aligned_zeros, (*lengths, 2 * padded * padded, record_size(size)))
+    return Space(*_layout(k), *spaces, merging_space(size))
 
 
 @helper
@@ -43,46 +95,72 @@ def _shifted_columns(
                 store(shifted, (numbers + int(get(loaded, j * BLOCK + row))) * BLOCK + row, 1.0)
 
 
+@helper
+def _form_pairs(space: Space, k: int, weights: Array, rows: int) -> None:
+    for a in range(k):
+        for b in range(a + 1):
+            column, squares = TALL + packed(a, b), splat(0.0)
+            for row in range(0, rows, LANES):
+                left, right = (
+                    load_pair(space.shifted, a * BLOCK + row),
+                    load_pair(space.shifted, b * BLOCK + row),
+                )
+                product = if_above(load(weights, row), 0.0, left * right, 0.0)
+                store(space.pairs, column * _PITCH + row, product)
+                squares = fma(high_part(product) * load(weights, row), high_part(product), squares)
+            store(space.norms, column, root(lane_sum(squares)))
+
+
+@helper
+def _add_pairs_products(space: Space, weights: Array, rows: int) -> None:
+    lefts, pairs, norms, lows = space.lefts, space.pairs, space.norms, len(space.pairs) >> 1
+    for i in range(0, len(lefts), TALL):
+        for a in range(TALL):
+            column = TALL + lefts[i + a, 0]
+            store(norms, a, get(norms, column))
+            for row in range(0, rows, LANES):
+                weighted = load_pair(pairs, column * _PITCH + row) * load(weights, row)
+                store(pairs, a * _PITCH + row, weighted)
+        for j in range(0, lefts[i + TALL - 1, 1], WIDE):
+            at, right = i * len(lefts) + j * TALL, TALL + j
+            part = _tile(pairs, _PITCH, rows, 0, right * _PITCH, lows, norms, 0, right, 0, 0)
+            store(space.tiles, at, load_tile(space.tiles, at) + part)
+
+
 @kernel
-def pair_products(
-    out: Array,
-    corrections: Array,
-    columns: Array,
-    numbers: int,
+def add_moments(
+    records: Array,
     origins: Array,
     edges: Array,
+    columns: Array,
+    numbers: int,
     weights: Array,
-    loaded: Array,
-    shifted: Array,
-    parts: Array,
-    tiles: Array,
-) -> None:
-    """Write each pair's high parts as a row of `out`, and each slot's sums of high times low.
+    space: Space,
+) -> int:
+    """Add rows `edges[slot]` to `edges[slot + 1]` to each record.
 
-    `weights` is 0 for a row that is not used. It and `out` start at the first of `edges`.
+    `weights` is 0 for a row that is not used. Returns an overflowing pair, or -1.
     """
-    k, pitch = origins.shape[1], BLOCK + LANES
-    for slot in range(len(origins)):
-        fill(tiles, 0, len(tiles), 0.0)
+    k, loaded = origins.shape[1], space.loaded
+    size = packed(k, 0)
+    for slot in range(len(records)):
+        fill(space.tiles, 0, len(space.tiles), 0.0)
         for first in range(edges[slot], edges[slot + 1], BLOCK):
-            rows, done = min(BLOCK, edges[slot + 1] - first), first - edges[0]
+            rows = min(BLOCK, edges[slot + 1] - first)
             load_block(loaded, BLOCK, columns, first, rows)
-            _shifted_columns(shifted, loaded, len(columns), numbers, origins[slot], rows)
+            _shifted_columns(space.shifted, loaded, len(columns), numbers, origins[slot], rows)
             for row in range(BLOCK):
-                store(loaded, row, get(weights, done + row) if row < rows else 0.0)
-            for a in range(k):
-                for b in range(a + 1):
-                    highs, at = out[packed(a, b)], packed(a, b) * pitch
-                    for row in range(0, rows, LANES):
-                        weight = load(loaded, row)
-                        product = load_pair(shifted, a * BLOCK + row) * load_pair(
-                            shifted, b * BLOCK + row
-                        )
-                        product = if_above(weight, 0.0, product, 0.0)
-                        store(highs, done + row, high_part(product))
-                        store(parts, at + row, pair(high_part(product), low_part(product) * weight))
-            add_cross_products(tiles, parts, pitch, packed(k, 0), rows)
-        unpack_tiles(corrections[slot], tiles, packed(k, 0))
+                store(loaded, row, get(weights, first + row) if row < rows else 0.0)
+            _form_pairs(space, k, loaded, rows)
+            _add_pairs_products(space, loaded, rows)
+        for at in range(len(space.places)):
+            store(space.run[size:], at, get_pair(space.tiles, space.places[at]))
+        if overflowing_column(space.run, size) >= 0:
+            return overflowing_column(space.run, size)
+        merge(records[slot], records[slot], 1.0, space.run, 1.0, size, space.merging)
+        if overflowing_column(records[slot], size) >= 0:
+            return overflowing_column(records[slot], size)
+    return -1
 
 
 @helper

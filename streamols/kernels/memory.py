@@ -16,9 +16,9 @@ from .vectors import LANES, is_doubled, lanes_of, number, unwrap, wrap
 
 
 def _pointers(
-    context: Any, builder: ir.IRBuilder, signature: Any, args: Any, lanes: int, doubled: bool
+    context: Any, builder: ir.IRBuilder, array_type: Any, args: Any, lanes: int, doubled: bool
 ) -> list[ir.Value]:
-    array, index = context.make_array(signature.args[0])(context, builder, args[0]), args[1]
+    array, index = context.make_array(array_type)(context, builder, args[0]), args[1]
     plane = builder.lshr(array.nitems, index.type(1)) if doubled else array.nitems
     if config.BOUNDSCHECK:
         beyond = builder.icmp_signed(">", builder.add(index, index.type(lanes)), plane)
@@ -29,11 +29,18 @@ def _pointers(
     return [builder.bitcast(builder.gep(array.data, [at]), kind) for at in offsets]
 
 
+def emit_load(
+    context: Any, builder: ir.IRBuilder, array_type: Any, array: Any, index: Any, lanes: int = LANES
+) -> Float:
+    (pointer,) = _pointers(context, builder, array_type, (array, index), lanes, False)
+    return Float(builder, builder.load(pointer, align=8))
+
+
 def reader(lanes: int, doubled: bool) -> Any:
     """Define `read(array, index)` for numbers of one kind."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        pointers = _pointers(context, builder, signature, args, lanes, doubled)
+        pointers = _pointers(context, builder, signature.args[0], args, lanes, doubled)
         parts = [Float(builder, builder.load(pointer, align=8)) for pointer in pointers]
         return wrap(Pair(*parts) if doubled else parts[0])
 
@@ -51,7 +58,7 @@ load_pair = reader(LANES, doubled=True)
 
 def _write(context: Any, builder: ir.IRBuilder, signature: Any, args: Any, value: Any) -> None:
     parts = [value.high, value.low] if isinstance(value, Pair) else [value]
-    pointers = _pointers(context, builder, signature, args, parts[0].lanes, len(parts) == 2)
+    pointers = _pointers(context, builder, signature.args[0], args, parts[0].lanes, len(parts) == 2)
     for part, pointer in zip(parts, pointers, strict=True):
         builder.store(part.value, pointer, align=8)
 
@@ -74,7 +81,7 @@ def _entry_reader(doubled: bool) -> Any:
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         width = signature.args[2].count
         place = [args[0], builder.mul(args[1], args[1].type(width))]
-        pointers = _pointers(context, builder, signature, place, width, doubled)
+        pointers = _pointers(context, builder, signature.args[0], place, width, doubled)
         parts = [Float(builder, builder.load(at, align=8)).widened(LANES) for at in pointers]
         return wrap(Pair(*parts) if doubled else parts[0])
 
@@ -155,14 +162,9 @@ def copy_transposed(_: Any, array: Any, index: Any, pitch: Any, address: Any, st
     return types.void(array, *[types.intp] * 4), emit
 
 
-@intrinsic
-def prefetch(_: Any, address: Any) -> Any:
+def emit_prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
     """Ask for a cache line early. A prefetch never faults, so any address will do."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
-        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
-        function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
-        builder.call(function, [builder.inttoptr(args[0], pointer), flag(0), flag(2), flag(1)])
-
-    return types.void(types.intp), emit
+    pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+    function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+    builder.call(function, [builder.inttoptr(address, pointer), flag(0), flag(2), flag(1)])

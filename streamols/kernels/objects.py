@@ -1,7 +1,7 @@
 """Python objects inside kernels, so that reading an event runs no bytecode.
 
-An object is known by its address, as `id` gives it, and is only borrowed: the caller keeps it alive,
-and the kernel must hold the GIL. Every function here is in CPython's stable interface.
+An object is known by its address, as `id` gives it, and is only borrowed: the caller keeps it
+alive, and the kernel must hold the GIL. The calls are all in CPython's stable interface.
 """
 
 from typing import Any

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .accumulating import Shape
-from .adding import Overflow, add_pair_products, add_rows, check_overflow, larger_column
+from .adding import add_fourth_moments, add_rows, check_overflow, check_pair_overflow
 from .clocks import advance_clocks, decay_factors
 from .fourth_moments import move_origins, pair_count
 from .records import Array, merge_all, merge_each, merging_space, record_size
@@ -116,7 +116,7 @@ class Sums:
 
     def add(self, rows: Rows, frequency: bool, edges: Array | None = None) -> None:
         """Add rows in place. After an error the sums are partly updated, so work on a copy."""
-        factors = None
+        factors, edges = None, np.array([0, rows.count]) if edges is None else edges
         if self.half_life or rows.times is not None:
             factors = self._advance(rows, frequency, edges)
         if self.half_life:
@@ -129,7 +129,7 @@ class Sums:
         if self.robust:
             weights = rows.usable() ** (1 if frequency else 2)  # a precision weight enters squared
             self._moved(self.second, before)
-            add_pair_products(self.second, self.origin.copy(), self.shape, rows, weights, edges)
+            add_fourth_moments(self.second, self.origin.copy(), self.shape, rows, weights, edges)
 
     def _moved(self, fourth_moments: Array, origins: Array) -> Array:
         """Move fourth moments, in place, from other origins to those of these sums."""
@@ -143,18 +143,13 @@ class Sums:
         self.origin[:, columns] = 0.0
         self._moved(self.second, before)
 
-    def _check_fourth_moments(self, pair: int) -> None:
-        if pair >= 0:
-            raise Overflow(larger_column(pair))
-
-    def _advance(self, rows: Rows, frequency: bool, edges: Array | None) -> Array:
+    def _advance(self, rows: Rows, frequency: bool, edges: Array) -> Array:
         """Move the clocks past the rows, decay what is held, and return the rows' factors."""
         used, clock, late = rows.usable(), self.clock.copy(), np.zeros(len(self))
         counts = np.array(used if frequency else used > 0.0, np.float64)
         times = np.zeros(rows.count) if rows.times is None else rows.times.astype(np.float64)
-        bounds = np.array([0, rows.count]) if edges is None else edges
         half_life = self.half_life or np.inf
-        advance_clocks(clock, late, times, counts, bounds, half_life, rows.times is None)
+        advance_clocks(clock, late, times, counts, edges, half_life, rows.times is None)
         self.tally[:, LATE] += late
         if self.half_life:
             self._absorb(self, self.factors_at(clock), np.zeros(len(self)))
@@ -180,9 +175,7 @@ class Sums:
                 self._moved(other.second.copy(), other.origin),
             )
             pairs = pair_count(k)
-            self._check_fourth_moments(
-                merge_each(mine, own, added, theirs, pairs, merging_space(pairs))
-            )
+            check_pair_overflow(merge_each(mine, own, added, theirs, pairs, merging_space(pairs)))
         if self.half_life:
             merge_each(self.second, own * own, other.second, theirs * theirs, k, space)
         for name, power in [(FACTORS, 1), (SQUARED_FACTORS, 2)]:
@@ -209,7 +202,7 @@ class Sums:
             merge_all(out.second[0], self.second, factors * factors, k, space)
         if self.robust:
             added, pairs = out._moved(self.second.copy(), self.origin), pair_count(k)
-            self._check_fourth_moments(
+            check_pair_overflow(
                 merge_all(out.second[0], added, factors, pairs, merging_space(pairs))
             )
         out.tally[0] = self.tally.sum(axis=0)

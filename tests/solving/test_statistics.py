@@ -92,8 +92,10 @@ def test_robust_states_refuse_more_than_32_columns_and_values_whose_products_ove
         learned(np.eye(33), np.ones(33), robust=True)
     acc = learned({"x": BX}, BY, robust=True)
     with pytest.raises(so.DataError, match="overflow"):
-        acc.update({"x": 1e70}, 1.0)
+        acc.update({"x": 1e77}, 1.0)
     assert acc.nobs == 5
+    large = learned({"x": np.multiply(BX, 2.0**240)}, np.multiply(BY, 2.0**240), robust=True)
+    assert large.solve().stderr["x"] == approx(acc.solve().stderr["x"], rel=1e-13)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
