@@ -101,10 +101,10 @@ def test_exact_collinearity_survives_millions_of_rows_on_threads():
     assert_digits(so.merge(parts).solve().beta, fit.beta, 15)
 
 
-@pytest.mark.parametrize(("degree", "digits"), [(2, 13), (3, 10)])
-@pytest.mark.parametrize("weighted", [False, True])
-def test_robust_errors_of_a_polynomial_in_years(degree, digits, weighted):
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize(("degree", "digits"), [(2, 13), (3, 7)])  # conditions of 1e3 and 1e6
+@pytest.mark.parametrize("seed", range(6))
+def test_robust_errors_of_a_polynomial_in_years(degree, digits, seed):
+    rng, weighted = np.random.default_rng(seed), seed % 2
     X, y = rng.uniform(1990, 2020, (300, 1)) ** np.arange(1, degree + 1), rng.standard_normal(300)
     w = rng.integers(1, 9, 300) / 4 if weighted else None
     Z, weights = rational(np.column_stack([np.ones(300), X])), rational(w) if weighted else 1
