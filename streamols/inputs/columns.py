@@ -68,10 +68,12 @@ def _distinct_in_series(native: Any, categorical: bool) -> Distinct:
     if library == "polars":
         import polars as pl
 
-        text = native.cast(pl.String)
-        values = text.unique(maintain_order=True).drop_nulls()
-        codes = text.cast(pl.Enum(values)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
-        return Distinct(codes, values.to_list(), categorical)
+        coded = native if categorical else native.cast(pl.Categorical(pl.Categories.random()))
+        # A null is put first, so that it takes the code 0.
+        physical = coded.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+        codes, firsts = number_values(np.append(-1, physical))
+        codes -= 1
+        return Distinct(codes[1:], native.gather(firsts[1:] - 1).to_list(), categorical)
     if library == "pyarrow":
         flat = native.cast(native.type.value_type) if categorical else native
         encoded = flat.combine_chunks().dictionary_encode()

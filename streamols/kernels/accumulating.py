@@ -5,8 +5,7 @@ multiplies the weight but not the count. The record's columns are the constant, 
 one indicator for each code; codes start at 1, and 0 is no level.
 
 A block of rows is loaded, screened if it holds anything odd, shifted to an origin (`centring`) and
-multiplied out (`products`). Indicators are never expanded: a row adds to its own levels' sums
-alone, so more levels cost no more time.
+multiplied out (`products`, `levels`).
 """
 
 from typing import NamedTuple
@@ -28,8 +27,9 @@ from .centring import (
     shift_block,
 )
 from .compiling import helper, kernel
+from .levels import add_levels, levels_space, move_level_sums
 from .loading import LARGEST_VALUE, load_block, screen
-from .memory import get, get_pair, store
+from .memory import get, store
 from .products import add_products, tile_space, unpack_tiles, whole_tiles
 from .records import (
     Array,
@@ -38,11 +38,10 @@ from .records import (
     merge,
     merging_space,
     overflowing_column,
-    packed,
     record_size,
 )
-from .tally import COUNT, FACTORS, TOTALS, count_nonzero, weigh_rows
-from .vectors import LANES, pair
+from .tally import COUNT, FACTORS, MISSING, TOTALS, count_nonzero, weigh_rows
+from .vectors import LANES
 
 
 class Shape(NamedTuple):
@@ -67,38 +66,18 @@ def work_space(shape: Shape, rows: int, weighted: bool) -> tuple[object, ...]:
     # Narrow blocks fit the first-level cache; wide ones must be long to repay summing each tile.
     longest = 768 if dense <= 4 else 384 if dense <= 12 else 512
     pitch = min(longest, -(-max(rows, 1) // LANES) * LANES) + LANES
-    span = (dense + shape.categories + 3) * pitch
+    span = (dense + max(shape.categories + 3, LANES if shape.levels else 0)) * pitch
     return (
         aligned_zeros((3 if weighted else 1) * span),
         pitch,
         span if weighted else 0,
         np.zeros(tile_space(dense)),
+        *levels_space(1 + shape.numbers, shape.levels),
         np.zeros(record_size(shape.columns)),
         np.zeros((6, dense)),
         merging_space(shape.columns),
         np.empty((shape.inputs, 2), np.int64),
     )
-
-
-@helper
-def _add_levels(
-    sums: Array, block: Array, pitch: int, dense: int, categories: int, rows: int, weighted: int
-) -> None:
-    for row in range(rows):
-        weight = get(block, weighted + row)
-        for first in range(categories if weight > 0.0 else 0):
-            level = dense - 1 + int(get(block, (dense + first) * pitch + row))
-            if level < dense:
-                continue
-            for j in range(dense):
-                low = get(block, 2 * weighted + j * pitch + row) if weighted else 0.0
-                value = pair(get(block, weighted + j * pitch + row), low)
-                store(sums, packed(level, j), get_pair(sums, packed(level, j)) + value)
-            for second in range(first + 1):
-                other = dense - 1 + int(get(block, (dense + second) * pitch + row))
-                if other >= dense:
-                    at = packed(max(level, other), min(level, other))
-                    store(sums, at, get_pair(sums, at) + weight)
 
 
 @helper
@@ -114,9 +93,12 @@ def _list_upcoming(upcoming: Array, columns: Array, start: int, rows: int) -> in
 
 
 @helper
-def _close_run(record: Array, run: Array, tiles: Array, dense: int, k: int, space: Array) -> None:
+def _close_run(
+    record: Array, run: Array, tiles: Array, level_sums: Array, dense: int, k: int, space: Array
+) -> None:
     """Add the run of blocks that shared an origin to the record, and empty it."""
     unpack_tiles(run[k:], tiles, dense)
+    move_level_sums(run[k:], level_sums, dense, k)
     merge(record, record, 1.0, run, 1.0, k, space)
     fill(tiles, 0, len(tiles), 0.0)
     fill(run, k, len(run), 0.0)
@@ -135,6 +117,8 @@ def accumulate(
     pitch: int,
     weighted: int,
     tiles: Array,
+    level_sums: Array,
+    level_rows: Array,
     run: Array,
     stats: Array,
     space: Array,
@@ -152,9 +136,12 @@ def accumulate(
     for slot in range(len(records)):
         record, tally, stop = records[slot], tallies[slot], edges[slot + 1]
         fill(run, 0, dense, 0.0)
+        missing = tally[MISSING]
         for start in range(edges[slot], stop, longest):
             rows = min(longest, stop - start)
-            plain, fresh = not (weighted or categories), True
+            # After a block with missing rows, the next is likely to have some too.
+            plain, fresh = not (weighted or categories) and tally[MISSING] == missing, True
+            missing = tally[MISSING]
             while True:  # once, unless the block has to be screened or split
                 load_block(loaded, pitch, values, start, rows)
                 fill(block, 0, pitch, 1.0)
@@ -191,20 +178,31 @@ def accumulate(
                         tally[COUNT] += rows
                         tally[FACTORS] += rows
                 if outcome & NEW_ORIGIN and stats[RUN_FIRST, 0] > 0.0:
-                    _close_run(record, run, tiles, dense, k, space)
+                    _close_run(record, run, tiles, level_sums, dense, k, space)
                 extend_run(run, stats, dense, outcome & NEW_ORIGIN)
                 shift_block(block, pitch, origin, row_weights, rows, plain, weighted)
                 if stats[FIRST, 0] > 0.0:
                     ahead = min(longest, edges[-1] - start - rows)
                     runs = upcoming[: _list_upcoming(upcoming, columns, start + rows, ahead)]
                     add_products(tiles, block, pitch, dense, rows, norms, weighted, runs)
-                    _add_levels(run[k:], block, pitch, dense, categories, rows, weighted)
+                    if categories:
+                        add_levels(
+                            run[k:],
+                            level_sums,
+                            level_rows,
+                            block,
+                            pitch,
+                            dense,
+                            categories,
+                            rows,
+                            weighted,
+                        )
                 if not outcome & ROWS_DEFERRED:
                     break
                 fresh = False
                 for row in range(rows):
                     store(weights, row, get(deferred, row))
-        _close_run(record, run, tiles, dense, k, space)
+        _close_run(record, run, tiles, level_sums, dense, k, space)
         fill(stats[RUN_FIRST], 0, dense, 0.0)
         fill(stats[RUN_SECOND], 0, dense, 0.0)
         column = overflowing_column(record, k)

@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from .compiling import helper, inlined
-from .memory import Problems, entry, entry_pair, get, get_pair, load_pair, set_entry, store
+from .memory import Problems, entry, entry_pair, load_pair, set_entry, store
 from .records import Array, packed
 from .vectors import (
     LANES,
@@ -56,20 +56,17 @@ def factoring_space(size: int, problems: Problems) -> Array:
 
 @inlined
 def gather(
-    work: Array, pitch: int, lane: int, width: int, record: Array, k: int, order: Array
+    work: Array, pitch: int, record: Array, k: int, order: Array, problems: Problems
 ) -> None:
-    """Copy a record's columns `order` into one lane of `work`."""
-    size, sums = len(order), record[k:]
-    latest = 0
+    """Copy the columns `order` of a record, or of several side by side, into `work`."""
+    size, sums = len(order), record[k * len(problems) :]
     for b in range(size):
         j = order[np.uintp(b)]
-        store(work, ((size + ORIGIN) * pitch + b) * width + lane, get(record, j))
-        latest = j if j > latest else latest
+        set_entry(work, (size + ORIGIN) * pitch + b, problems, entry(record, j, problems))
         for a in range(b + 1):
             i = order[np.uintp(a)]
-            # The first test is all that columns in their usual order need, and leaves the loop.
-            at = packed(j, i) if j == latest or i <= j else packed(i, j)
-            store(work, (a * pitch + b) * width + lane, get_pair(sums, at))
+            at = packed(j, i) if i <= j else packed(i, j)
+            set_entry(work, a * pitch + b, problems, entry_pair(sums, at, problems))
 
 
 @helper

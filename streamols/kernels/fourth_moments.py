@@ -71,8 +71,9 @@ def new_space(k: int, inputs: int) -> Space:
     size = pair_count(k)
     padded = whole_tiles(size)
     lengths = inputs * BLOCK, 2 * k * BLOCK, 2 * (TALL + padded) * _PITCH, TALL + padded
-    spaces = map(aligned_zeros, (*lengths, 2 * padded * padded, record_size(size)))
-    return Space(*_layout(k), *spaces, merging_space(size))
+    loaded, shifted, pairs, norms = map(aligned_zeros, lengths)
+    tiles, run = aligned_zeros(2 * padded * padded), np.zeros(record_size(size))
+    return Space(*_layout(k), loaded, shifted, pairs, norms, tiles, run, merging_space(size))
 
 
 @helper

@@ -10,7 +10,7 @@ from llvmlite import ir
 from .compiling import helper, inlined, kernel
 from .memory import copy_transposed, get, load, store, strided_reader
 from .records import Array, fill
-from .vectors import LANES, lane_max, lane_sum, magnitude, splat
+from .vectors import LANES, lane_max, lane_sum, magnitude, smaller, splat
 
 LARGEST_VALUE = 1e100
 FLOAT64, FLOAT32, INT64, INT32 = range(4)
@@ -100,11 +100,13 @@ def screen(
     that must not be negative. Rows of weight 0 count for nothing, not even as missing.
     """
     for column in range(columns):
+        sizes, least = splat(0.0), splat(0.0)
         for first in range(0, rows, LANES):
-            size = lane_sum(magnitude(load(block, column * pitch + first)))
-            if size <= limit and (
-                column != weight or lane_max(load(block, column * pitch + first) * -1.0) <= 0.0
-            ):
+            values = load(block, column * pitch + first)
+            sizes, least = sizes + magnitude(values), smaller(values, least)
+        is_signed = column == weight and lane_max(least * -1.0) > 0.0
+        for first in range(0, 0 if lane_sum(sizes) <= limit and not is_signed else rows, LANES):
+            if not is_signed and lane_sum(magnitude(load(block, column * pitch + first))) <= limit:
                 continue
             for row in range(first, min(first + LANES, rows)):
                 value = get(block, column * pitch + row)

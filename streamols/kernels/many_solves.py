@@ -24,8 +24,17 @@ from .factoring import (
     multiply,
     regress,
 )
-from .memory import MANY_PROBLEMS, Problems, entry, entry_pair, get, set_entry, store
-from .records import Array, aligned_zeros
+from .memory import (
+    MANY_PROBLEMS,
+    Problems,
+    copy_transposed,
+    entry,
+    entry_pair,
+    get,
+    set_entry,
+    store,
+)
+from .records import Array, aligned_zeros, record_size
 from .vectors import LANES, if_above, larger, pair, rounded, splat
 
 RESIDUAL, EXPLAINED, TRACE = range(3)
@@ -41,13 +50,17 @@ class Batch(NamedTuple):
     errors: bool
     decays: bool
     spaces: Array  # the sums A, the sums B, and four matrices of scratch
+    records: Array  # one in each lane
     problems: Problems = MANY_PROBLEMS
 
 
-def new_batch(order: Array, intercept: bool, ridge: float, errors: bool, decays: bool) -> Batch:
+def new_batch(
+    order: Array, k: int, intercept: bool, ridge: float, errors: bool, decays: bool
+) -> Batch:
     length = len(factoring.factoring_space(len(order), MANY_PROBLEMS))
     spaces = aligned_zeros(6 * length).reshape(6, length)
-    return Batch(order, intercept, ridge, errors, decays and errors, spaces)
+    records = aligned_zeros((record_size(k) + 2 * LANES) * LANES)
+    return Batch(order, intercept, ridge, errors, decays and errors, spaces, records)
 
 
 def result_size(terms: int, errors: bool) -> int:
@@ -114,25 +127,41 @@ def solve_lanes(results: Array, rows: Array, batch: Batch) -> None:
             store(result, i, get(out, i * LANES + lane))
 
 
+@helper
+def _load(work: Array, records: Array, length: int, k: int, batch: Batch) -> None:
+    side_by_side = batch.records[: length * LANES]
+    whole = length - length % LANES if len(records) == LANES else 0
+    for at in range(0, whole, LANES):
+        address = np.intp(records.ctypes.data) + 8 * at
+        copy_transposed(side_by_side, at * LANES, LANES, address, records.strides[0])
+    for lane in range(len(records)):
+        for at in range(whole, length):
+            store(side_by_side, at * LANES + lane, get(records[lane], at))
+    gather(work, len(batch.order), side_by_side, k, batch.order, batch.problems)
+
+
 @inlined
-def load_lane(
-    batch: Batch, lane: int, first: Array, second: Array, k: int, dropped: Array, row: int
+def load_lanes(
+    batch: Batch, first: Array, second: Array, length: int, k: int, dropped: Array, rows: Array
 ) -> None:
-    """Put one problem in a lane. `dropped[row]`, if there are any, marks columns to leave out."""
-    size = len(batch.order)
-    gather(batch.spaces[0], size, lane, len(batch.problems), first, k, batch.order)
+    """Put the first `length` floats of each record in a lane.
+
+    `dropped[rows[lane]]`, if there are any, marks columns to leave out.
+    """
+    _load(batch.spaces[0], first, length, k, batch)
     if batch.decays:
-        gather(batch.spaces[1], size, lane, len(batch.problems), second, k, batch.order)
-    if len(dropped):
-        drop(batch.spaces[0], size, lane, dropped[row])
+        _load(batch.spaces[1], second, length, k, batch)
+    for lane in range(len(rows) if len(dropped) else 0):
+        drop(batch.spaces[0], len(batch.order), lane, dropped[rows[lane]])
 
 
 @kernel
 def solve_records(
     results: Array, first: Array, second: Array, k: int, dropped: Array, slots: Array, batch: Batch
 ) -> None:
+    """`slots` must be consecutive."""
     for start in range(0, len(slots), LANES):
         rows = slots[start : start + LANES]
-        for lane in range(len(rows)):
-            load_lane(batch, lane, first[rows[lane]], second[rows[lane]], k, dropped, rows[lane])
+        low, high = rows[0], rows[-1] + 1
+        load_lanes(batch, first[low:high], second[low:high], first.shape[1], k, dropped, rows)
         solve_lanes(results, rows, batch)

@@ -24,7 +24,7 @@ def _factor(
     ridge: float,
     problems: Problems,
 ) -> None:
-    gather(work, pitch, len(problems) - 1, len(problems), record, k, order)
+    gather(work, pitch, record, k, order, problems)
     factor(work, len(order), pitch, terms, intercept, ridge, problems)
     regress(work, len(order), pitch, len(order) - 1, problems)
 

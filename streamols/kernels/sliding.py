@@ -8,69 +8,16 @@ only a stretch of them, and checkpoints to make the next stretch from.
 A row is subtracted from the origin exactly, as a double-double. Both parts start from the split
 row as their origin, so they usually add entry by entry. That row is in every window they serve; the
 origin moves on once it has under 2^-12 of the weight.
-
-Each record here has three more floats: the weight that sits at its origin, its count of rows, and
-their summed decay factors. Under decay, errors need a second layer with the factors squared.
 """
-
-import math
-from typing import NamedTuple
-
-import numpy as np
 
 from .clocks import decay_factor
 from .compiling import helper, inlined, kernel
 from .factoring import SLOPES
-from .many_solves import Batch, load_lane, solve_lanes
+from .history import ANCHOR, BACK, DECAYS, EMPTY, ROWS, SINGLE, STACK, WHOLE, History, Space
+from .many_solves import Batch, load_lanes, solve_lanes
 from .memory import entry, entry_pair, get, get_pair, load, load_pair, store
-from .records import Array, combine, fill, merge, merging_space, overflowing_column, packed
+from .records import Array, combine, fill, merge, overflowing_column, packed
 from .vectors import LANES, exact_sum, pair, rounded, splat
-
-_ANCHOR, _COUNT, _FACTORS = -3, -2, -1
-_EMPTY, _BACK, _WHOLE, _SINGLE, _STACK = range(5)
-
-
-class History(NamedTuple):
-    """Rows of numbers, codes, weight and time, in the order they are learned."""
-
-    rows: Array
-    weights: Array  # 0 for a row that is not used
-    clocks: Array  # the time of the last used row; empty without decay
-    starts: Array  # the first row of each row's window
-    places: Array  # where each row's results go
-    numbers: int
-    k: int
-    half_life: float
-    frequency: bool
-
-
-class Space(NamedTuple):
-    records: Array  # by layer: the four named above, the stretch, and the checkpoints
-    stretch: int
-    row: Array
-    shifted: Array
-    products: Array
-    merging: Array
-    upcoming: Array
-
-
-def _padded(count: int) -> int:
-    return -(-count // LANES) * LANES
-
-
-def new_space(k: int, longest_window: int, layers: int) -> Space:
-    """`longest_window` is 0 where rows never leave."""
-    stretch = max(2, min(longest_window, max(256, math.isqrt(longest_window))))
-    plane, count = _padded(k * (k + 1) // 2), _STACK + stretch + longest_window // stretch + 2
-    return Space(
-        np.zeros((layers, count, k + 2 * plane + 3)),
-        stretch,
-        np.zeros(_padded(k)),
-        np.zeros(2 * _padded(k)),
-        np.zeros(2 * (plane + LANES)),
-        merging_space(k),
-        np.zeros((k + 1) * LANES),
-    )
 
 
 @inlined
@@ -95,7 +42,10 @@ def _decay(history: History, layer: int, earlier: int, later: int) -> float:
 
 @helper
 def _copy(out: Array, source: Array) -> None:
-    for at in range(len(out)):
+    whole = len(out) - len(out) % LANES
+    for at in range(0, whole, LANES):
+        store(out, at, load(source, at))
+    for at in range(whole, len(out)):
         store(out, at, get(source, at))
 
 
@@ -106,8 +56,8 @@ def _add_row(
     """Set `out`, which may be `held`, to decay * held plus the row at `factor` times its weight."""
     k, given, z = history.k, history.weights[row], space.row
     weight, count = given * factor, given if history.frequency or not given else 1.0
-    anchor, total = held[_ANCHOR] * decay, get(held, k) * decay + weight
-    out[_COUNT], out[_FACTORS] = held[_COUNT] + count, held[_FACTORS] * decay + count * factor
+    anchor, total = held[ANCHOR] * decay, get(held, k) * decay + weight
+    out[ROWS], out[DECAYS] = held[ROWS] + count, held[DECAYS] * decay + count * factor
     if weight:
         _expand(z, history, row)
     if weight and anchor >= 2.0**-12 * total:
@@ -117,17 +67,17 @@ def _add_row(
             left = get_pair(space.shifted, i) * weight
             for j in range(0, i + 1, LANES):  # what overshoots is overwritten by the next row
                 store(space.products, packed(i, j), left * load_pair(space.shifted, j))
-        combine(out[k:_ANCHOR], held[k:_ANCHOR], decay, space.products, 1.0)
+        combine(out[k:ANCHOR], held[k:ANCHOR], decay, space.products, 1.0)
         for j in range(k):
             store(out, j, get(held, j))
     else:
-        single = space.records[0, _SINGLE]
+        single = space.records[0, SINGLE]
         for j in range(1, k):
             store(single, j, get(z, j))
         store(single, k, weight)
-        merge(out[:_ANCHOR], held[:_ANCHOR], decay, single[:_ANCHOR], 1.0, k, space.merging)
+        merge(out[:ANCHOR], held[:ANCHOR], decay, single[:ANCHOR], 1.0, k, space.merging)
         anchor = total if weight else anchor if get(out, k) else 0.0
-    out[_ANCHOR] = anchor
+    out[ANCHOR] = anchor
 
 
 @inlined
@@ -154,11 +104,11 @@ def _stack_up(
 ) -> None:
     """Make the records of windows that start in `span`. Checkpoints count from `base`."""
     stretch = space.stretch
-    checkpoints = records[_STACK + stretch :]
-    held = records[_EMPTY] if span[1] == split else checkpoints[(span[1] - base) // stretch]
+    checkpoints = records[STACK + stretch :]
+    held = records[EMPTY] if span[1] == split else checkpoints[(span[1] - base) // stretch]
     slot = (span[1] - 1 - base) % stretch
     for row in range(span[1] - 1, span[0] - 1, -1):
-        out = records[_STACK + slot]
+        out = records[STACK + slot]
         _add_row(out, held, 1.0, history, row, _decay(history, layer, row, split), space)
         if slot == 0:
             _copy(checkpoints[(row - base) // stretch], out)
@@ -192,52 +142,50 @@ def slide(
     """Fit rows `first` to `stop`. Returns an overflowing column, or -1.
 
     `forecasts` gets each fit's prediction of the next row, and `counts` the count of rows and each
-    layer's summed factors.
+    layer's summed factors. Unless rows expire, `space` must be primed with those before `first`.
     """
     k, stretch, starts = history.k, space.stretch, history.starts
-    split = base = bottom = -1
+    split = base = bottom = -1 if expires or not first else starts[first]
     for row in range(first, stop):
         start, lane, place = starts[row], (row - first) % LANES, history.places[row]
         restart, span = start > split, (0, 0)
         if restart:
-            split, base, bottom = row if expires else start, start, start
+            split, base, bottom = row, start, start
             span = (start, split)
         elif start >= bottom + stretch and start < split:
             bottom = start - (start - base) % stretch
             span = (bottom, min(bottom + stretch, split))
-        source = _WHOLE if start < split else _BACK
         for layer in range(len(space.records)):
             records = space.records[layer]
-            back, whole, empty = records[_BACK], records[_WHOLE], records[_EMPTY]
+            back, whole, empty = records[BACK], records[WHOLE + lane], records[EMPTY]
             if restart:
                 fill(back, 0, len(back), 0.0)
-                empty[_ANCHOR] = history.weights[split]
+                empty[ANCHOR] = history.weights[split]
                 if history.weights[split]:
                     _expand(empty, history, split)
                     store(empty, 0, 0.0)
             if span[1] > span[0]:
                 _stack_up(records, history, layer, base, split, span, space)
-            for new in range(split if restart else row, row + 1):
-                decay = _decay(history, layer, new - 1, new) if new > split else 1.0
-                _add_row(back, back, decay, history, new, 1.0, space)
+            decay = _decay(history, layer, row - 1, row) if row > split else 1.0
+            _add_row(back, back, decay, history, row, 1.0, space)
             if start < split:
-                front, decay = records[_STACK + start - bottom], _decay(history, layer, split, row)
-                _join(whole[:_ANCHOR], front[:_ANCHOR], decay, back[:_ANCHOR], k, space.merging)
-                whole[_COUNT] = front[_COUNT] + back[_COUNT]
-                whole[_FACTORS] = front[_FACTORS] * decay + back[_FACTORS]
+                front, decay = records[STACK + start - bottom], _decay(history, layer, split, row)
+                _join(whole[:ANCHOR], front[:ANCHOR], decay, back[:ANCHOR], k, space.merging)
+                whole[ROWS] = front[ROWS] + back[ROWS]
+                whole[DECAYS] = front[DECAYS] * decay + back[DECAYS]
+            else:
+                _copy(whole, back)
             if len(counts):
-                counts[place, 0], counts[place, 1 + layer] = (
-                    records[source, _COUNT],
-                    records[source, _FACTORS],
-                )
-        fitted, squared = space.records[0, source][:_ANCHOR], space.records[-1, source][:_ANCHOR]
-        if overflowing_column(fitted, k) >= 0:
-            return overflowing_column(fitted, k)
-        load_lane(batch, lane, fitted, squared, k, dropped, place)
+                counts[place, 0], counts[place, 1 + layer] = whole[ROWS], whole[DECAYS]
+        if overflowing_column(space.records[0, WHOLE + lane], k) >= 0:
+            return overflowing_column(space.records[0, WHOLE + lane], k)
         _expand(space.row, history, min(row + 1, len(starts) - 1))
         for j in range(k):
             store(space.upcoming, j * LANES + lane, get(space.row, j))
         if lane == LANES - 1 or row == stop - 1:
-            solve_lanes(results, history.places[row - lane : row + 1], batch)
-            _forecast(forecasts, history.places[row - lane : row + 1], batch, space.upcoming)
+            places, end = history.places[row - lane : row + 1], WHOLE + lane + 1
+            fitted, squared = space.records[0][WHOLE:end], space.records[-1][WHOLE:end]
+            load_lanes(batch, fitted, squared, fitted.shape[1] + ANCHOR, k, dropped, places)
+            solve_lanes(results, places, batch)
+            _forecast(forecasts, places, batch, space.upcoming)
     return -1

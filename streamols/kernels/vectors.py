@@ -142,9 +142,12 @@ exact_product = operation(doubled=True)(arithmetic.two_product)
 @operation()
 def less_product(total: Pair, a: Pair, b: Pair) -> Pair:
     """total - a * b, left unnormalised so that a run of these need not wait for each other."""
-    product = a * b
-    step = arithmetic.two_sum(total.high, -product.high)
-    return Pair(step.high, total.low + (step.low - product.low))
+    high = total.high - a.high * b.high
+    taken = total.high - high
+    # Two-sum, but with an fma for the product's share, which then includes its rounding too.
+    lost = arithmetic.fma(-a.high, b.high, taken)
+    lost = arithmetic.fma(-a.low, b.high, arithmetic.fma(-a.high, b.low, lost))
+    return Pair(high, total.low + (lost + (total.high - (high + taken))))
 
 
 @operation(doubled=True)

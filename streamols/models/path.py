@@ -13,8 +13,9 @@ from ..inputs.tables import new_frame
 from ..kernels.adding import Overflow
 from ..kernels.clocks import decayed_totals
 from ..kernels.factoring import SMALLEST_SUM
+from ..kernels.history import History, new_space, prime
 from ..kernels.many_solves import new_batch, result_size
-from ..kernels.sliding import History, new_space, slide
+from ..kernels.sliding import slide
 from ..kernels.tally import COUNT, FACTORS, SQUARED_FACTORS, TOTALS
 from ..kernels.threads import in_parts
 from ..solving.design import Design, Reference
@@ -103,8 +104,10 @@ class Path:
         longest = int((np.arange(count) - history.starts).max(initial=0)) if self._expires else 0
 
         def work(start: int, stop: int) -> int:
-            batch = new_batch(design.order, design.intercept, 0.0, errors, bool(history.half_life))
+            batch = new_batch(design.order, history.k, design.intercept, 0.0, errors, layers > 1)
             space = new_space(history.k, longest, layers)
+            if start and not self._expires:
+                prime(space, history, start)
             outputs = values, forecasts, counts
             return slide(*outputs, self._dropped, history, start, stop, self._expires, batch, space)
 

@@ -13,9 +13,9 @@ from ..inputs.keys import read_keys
 from ..inputs.options import Options, Span, window_lengths
 from ..inputs.schema import TIME, Schema
 from ..kernels.clocks import scan_times
+from ..kernels.history import History
 from ..kernels.keys import sort_by_code
 from ..kernels.rows import Rows
-from ..kernels.sliding import History
 from ..solving.design import Reference, choose_design
 from ..solving.state import check_not_tiny
 from .path import Path

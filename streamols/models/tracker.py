@@ -11,10 +11,10 @@ import numpy as np
 from ..inputs.batches import positional_names
 from ..inputs.events import as_mapping, feature_fields
 from ..inputs.schema import Lookup
-from ..kernels import tracking
+from ..kernels import rotations, tracking
 from ..kernels.fields import Fields
+from ..kernels.rotations import HEADER
 from ..kernels.tally import COUNT
-from ..kernels.tracking import HEADER
 from ..solving import figures
 from ..solving.design import Design
 from ..solving.estimate import check_penalty, factor_of
@@ -96,9 +96,9 @@ class Tracker:
             at = 0 if target is None else targets.index(target)
             self.predict(x)
             work, terms = self._work, len(self._kept)
-            mean, leverage = float(work[HEADER + at]), float(work[tracking.LEVERAGE])
+            mean, leverage = float(work[HEADER + at]), float(work[rotations.LEVERAGE])
             if not (self.ridge or self.model.options.half_life):
-                freedom = float(work[tracking.COUNT]) - self._rank
+                freedom = float(work[rotations.COUNT]) - self._rank
                 if freedom <= 0:
                     return mean, math.nan, math.nan
                 return mean, math.sqrt(self._pivots[terms + at] / freedom * (1 + leverage)), freedom
@@ -154,11 +154,11 @@ class Tracker:
         factor = factor_of(design, sums, self.ridge, targets)
         totals = np.append(sums.totals[0, design.order[:-1]], np.zeros(len(targets)))
         settings = options.intercept, options.half_life or 0.0, not schema.timed, options.frequency
-        departures = tracking.Departures()
+        departures = rotations.Departures()
         if self._follows and isinstance(self.model, Window):
             departures = self.model.departures()
         self._leaving = departures.rows
-        self._work, self._pivots = tracking.new_work(
+        self._work, self._pivots = rotations.new_work(
             factor,
             self._slot_plan,
             self._level_plan,
@@ -172,23 +172,23 @@ class Tracker:
         self._kernel, self._epoch = tracking.predictor(), self._events.epoch
 
     def _plan(self, design: Design) -> None:
-        """Say where each slot of an event goes among the terms. See `kernels.tracking`."""
+        """Say where each slot of an event goes among the terms. See `kernels.rotations`."""
         schema, terms = design.schema, len(design.names)
         features, targets = schema.features, max(len(schema.targets), 1)
         places = {column: at for at, column in enumerate(design.order[:-1].tolist())}
-        self._slot_plan = [(terms + at, terms + at, tracking.NUMBER) for at in range(targets)]
+        self._slot_plan = [(terms + at, terms + at, rotations.NUMBER) for at in range(targets)]
         for name in features:
             if name in schema.columns:
                 at = places[schema.columns[name]]
-                self._slot_plan.append((at, at + 1, tracking.NUMBER))
+                self._slot_plan.append((at, at + 1, rotations.NUMBER))
             else:
                 span = design.span(name)
-                kind = tracking.CATEGORY + (name in design.references)
+                kind = rotations.CATEGORY + (name in design.references)
                 self._slot_plan.append((span.start, span.stop, kind))
         self._level_plan = [
-            places.get(len(schema.numbers) + code, tracking.REFERENCE)
+            places.get(len(schema.numbers) + code, rotations.REFERENCE)
             if level in design.seen
-            else tracking.UNSEEN
+            else rotations.UNSEEN
             for level, code in schema.levels.items()
         ]
         self._design, self._fields = design, Fields(feature_fields(Lookup(schema, schema.levels)))

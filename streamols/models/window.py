@@ -16,9 +16,9 @@ from ..inputs.options import Options, Span, window_lengths
 from ..inputs.schema import Schema
 from ..kernels.adding import Overflow
 from ..kernels.clocks import cutoffs
+from ..kernels.rotations import Departures
 from ..kernels.rows import OutOfRange, Rows
 from ..kernels.tally import LATE
-from ..kernels.tracking import Departures
 from ..solving.state import State
 from .encoding import decode_schema, encode_schema, require
 from .runs import Runs

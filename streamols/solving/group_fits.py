@@ -83,10 +83,8 @@ class GroupFits(Mapping[Hashable, Fit]):
         values = np.empty((count, result_size(len(design.names), errors)))
 
         def work(start: int, stop: int) -> None:
-            batch = new_batch(
-                design.order, design.intercept, self._ridge, errors, bool(sums.half_life)
-            )
-            slots, k = np.arange(start, stop), sums.shape.columns
+            slots, k, decays = np.arange(start, stop), sums.shape.columns, bool(sums.half_life)
+            batch = new_batch(design.order, k, design.intercept, self._ridge, errors, decays)
             solve_records(values, sums.first, sums.second, k, self._dropped, slots, batch)
 
         in_parts(work, count, count * 5.0 * len(design.order) ** 2)

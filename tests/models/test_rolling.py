@@ -102,6 +102,27 @@ def test_long_windows_and_the_seams_between_threads(options):
         )
 
 
+@pytest.mark.parametrize("half_life", [None, 40.0])
+@pytest.mark.parametrize("weights", ["precision", "frequency"])
+def test_a_thread_may_start_anywhere_in_a_history(half_life, weights, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = {"a": 1e9 + rng.standard_normal(600), "arm": rng.choice(list("xyz"), 600)}
+    y, w, keys = rng.standard_normal(600), rng.integers(0, 4, 600), np.arange(600) // 250
+    y[:70], y[::13] = np.nan, np.nan
+    options = {"half_life": half_life, "t": np.arange(600) // 2, "by": keys, "weights": weights}
+    whole = so.rolling(X, y, w=w, **options)
+    expected = [whole.beta, whole.forecast, whole.stderr, whole.nobs]
+    starts = range(0, 600, 50)
+    monkeypatch.setattr(
+        "streamols.models.path.in_parts", lambda work, *_: [work(at, at + 50) for at in starts]
+    )
+    path = so.rolling(X, y, w=w, **options)
+    for found, wanted in zip(
+        [path.beta, path.forecast, path.stderr, path.nobs], expected, strict=True
+    ):
+        assert_digits(found, wanted, 10)
+
+
 def test_when_a_fit_first_appears():
     x, y = [1, 2, 4, 3, 7, 5], [1, 3, np.nan, 2, 8, 1]
 

@@ -1,0 +1,97 @@
+"""The rows that `sliding` goes through, and the records that it works in.
+
+Each record here has three more floats: the weight that sits at its origin, its count of rows, and
+their summed decay factors. Under decay, errors need a second layer with the factors squared.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .accumulating import Shape
+from .adding import add_rows
+from .clocks import decay_factors
+from .records import Array, merging_space
+from .rows import Rows, columns_of
+from .sums import Sums
+from .tally import COUNT, FACTORS
+from .vectors import LANES
+
+ANCHOR, ROWS, DECAYS = -3, -2, -1
+EMPTY, BACK, SINGLE, WHOLE = range(4)
+STACK = WHOLE + LANES
+
+
+class History(NamedTuple):
+    """Rows of numbers, codes, weight and time, in the order they are learned."""
+
+    rows: Array
+    weights: Array  # 0 for a row that is not used
+    clocks: Array  # the time of the last used row; empty without decay
+    starts: Array  # the first row of each row's window
+    places: Array  # where each row's results go
+    numbers: int
+    k: int
+    half_life: float
+    frequency: bool
+
+
+class Space(NamedTuple):
+    records: Array  # by layer: the three named above, each lane's WHOLE, the stack, the checkpoints
+    stretch: int
+    row: Array
+    shifted: Array
+    products: Array
+    merging: Array
+    upcoming: Array
+
+
+def _padded(count: int) -> int:
+    return -(-count // LANES) * LANES
+
+
+def new_space(k: int, longest_window: int, layers: int) -> Space:
+    """`longest_window` is 0 where rows never leave."""
+    stretch = max(2, min(longest_window, max(256, math.isqrt(longest_window))))
+    plane, count = _padded(k * (k + 1) // 2), STACK + stretch + longest_window // stretch + 2
+    return Space(
+        np.zeros((layers, count, k + 2 * plane + 3)),
+        stretch,
+        np.zeros(_padded(k)),
+        np.zeros(2 * _padded(k)),
+        np.zeros(2 * (plane + LANES)),
+        merging_space(k),
+        np.zeros((k + 1) * LANES),
+    )
+
+
+def prime(space: Space, history: History, first: int) -> None:
+    """For rows that never leave: sum those before `first` at once, so a thread can start there."""
+    k, span = history.k, slice(history.starts[first], first)
+    if span.start == first:
+        return
+    matrix, factors = history.rows[span], np.ones(first - span.start)
+    shape = Shape(history.numbers, matrix.shape[1] - 2 - history.numbers, k - 1 - history.numbers)
+    if history.half_life:
+        used, clocks = history.weights[span] > 0.0, history.clocks[span]
+        decay_factors(
+            factors,
+            np.subtract(clocks[-1], clocks, np.zeros(len(used)), where=used),
+            history.half_life,
+        )
+    rows = Rows(len(matrix), columns_of(matrix)[:-2], history.weights[span])
+    for layer, records in enumerate(space.records, 1):
+        sums, back = Sums.empty(shape, None, False), records[BACK]
+        add_rows(
+            sums.first,
+            sums.tally,
+            shape,
+            rows,
+            factors**layer,
+            np.array([0, rows.count]),
+            history.frequency,
+        )
+        back[:k] = sums.origin[0]
+        back[k:ANCHOR].reshape(2, -1)[:, : k * (k + 1) // 2] = sums.first[0, k:].reshape(2, -1)
+        back[ANCHOR:] = back[k], *sums.tally[0, [COUNT, FACTORS]]

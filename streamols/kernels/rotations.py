@@ -1,0 +1,186 @@
+"""A factor kept up to date row by row, so that a prediction costs O(p^2).
+
+Rows are rotated into L D L' without square roots (Gentleman 1973). It is all double-double, so the
+factor needs no origin and never drifts from the sums, which stay the truth: whenever a term would
+become aliased, or stop being so, the kernel gives up and the factor is rebuilt from them.
+
+A row that leaves a window is rotated out of this copy, though never out of the sums. That magnifies
+rounding errors by a known amount, the wear, and the kernel gives up once the wear reaches 2^16.
+
+`work` is the header below, the slots of the row to predict, a plan with three entries for each
+slot and one for each level, and last a double-double matrix: L' and then the rows named below.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import factoring
+from .compiling import helper, inlined
+from .factoring import SMALLEST_SUM
+from .memory import get, get_pair, load, load_pair, store
+from .one_solve import Factor
+from .records import Array
+from .vectors import LANES, high_part, lane_max, larger, pair, rounded, splat
+
+(SLOTS, LEVELS, SIZE, TERMS, INTERCEPT, HALF_LIFE, BY_ROWS, FREQUENCY) = range(8)
+(CLOCK, WEIGHT, COUNT, WEAR, LENGTH, DURATION, NOW, HORIZON) = range(8, 16)
+(FOLLOWED, DEPARTED, LEVERAGE) = range(16, 19)
+HEADER = 24
+_MOST_WEAR = 2.0**16
+_PIVOT, _ROW, _SQUARES, _TOTALS, _SHARE, _KEPT = range(6)
+_EXTRA_ROWS = 6
+
+# In the plan, a slot has the start and end of its terms, and one of these.
+NUMBER, CATEGORY, CATEGORY_WITH_REFERENCE = range(3)
+# A level has its term's place, or one of these.
+REFERENCE, UNSEEN = -1, -2
+
+
+class Departures(NamedTuple):
+    """The rows that will leave a window first, in order, each as its weight, position and slots.
+
+    A position is a time, or counts the rows offered. `now` is the greatest so far, and `horizon`
+    the least among the window's other rows.
+    """
+
+    rows: Array = np.empty((0, 0))
+    length: int = 0
+    duration: float = 0.0
+    now: float = 0.0
+    horizon: float = np.inf
+
+
+def _pitch(size: int) -> int:
+    return -(-size // LANES) * LANES
+
+
+def new_work(
+    factor: Factor,
+    slot_plan: list[tuple[int, int, int]],
+    level_plan: list[int],
+    totals: Array,
+    settings: tuple[bool, float, bool, bool],
+    clock: float,
+    count: float,
+    departures: Departures,
+) -> tuple[Array, Array]:
+    """`work`, and a view of its pivots (inverted where kept).
+
+    `settings` are the intercept, the half-life, whether that is in rows, and frequency weights.
+    """
+    size, pitch, slots = factor.size, _pitch(factor.size), len(slot_plan)
+    start = HEADER + 4 * slots + len(level_plan)
+    work = np.zeros(start + 2 * (size + _EXTRA_ROWS) * pitch)
+    work[:CLOCK] = slots, len(level_plan), size, factor.terms, *settings
+    work[CLOCK:FOLLOWED] = clock, totals[0], count, 1.0, *departures[1:]
+    work[HEADER + slots : start] = [*(item for plan in slot_plan for item in plan), *level_plan]
+    matrix = work[start:].reshape(2, -1, pitch)[:, :, :size]
+    matrix[:, :size] = factor.lower().T.parts
+    inverses = factor.row(factoring.INVERSE).parts
+    matrix[:, size + _PIVOT] = np.where(inverses[0], inverses, factor.row(factoring.PIVOT).parts)
+    extra, squares = matrix[0, size:], factor.row(factoring.NORM).parts[0] ** 2
+    extra[_SQUARES], extra[_TOTALS], extra[_KEPT, : factor.terms] = squares, totals, factor.kept
+    # A term's limit grows with its squares, unless it is only the floor that underflow sets.
+    limits, extra[_SHARE] = factor.row(factoring.LIMIT).parts[0], factoring.SUMS_ROUNDING**2
+    np.divide(limits, squares, extra[_SHARE], where=(limits > SMALLEST_SUM) & (squares > 0))
+    return work, extra[_PIVOT]
+
+
+@helper
+def expand(work: Array, matrix: Array, values: Array, pitch: int, learning: bool) -> bool:
+    """Spread an event's slots over the terms. False if learning it would change the terms."""
+    slots, size = int(work[SLOTS]), int(work[SIZE])
+    row, totals = (size + _ROW) * pitch, (size + _TOTALS) * pitch
+    for at in range(0, pitch, LANES):
+        store(matrix, row + at, splat(pair(0.0, 0.0)))
+    store(matrix, row, work[INTERCEPT])
+    for slot in range(slots):
+        plan, value = HEADER + slots + 3 * slot, get(values, slot)
+        start, kind = int(get(work, plan)), get(work, plan + 2)
+        if kind == NUMBER and value == value:
+            store(matrix, row + start, value)
+            continue
+        place = REFERENCE if value == 0.0 else UNSEEN
+        if value > 0.0:
+            place = int(get(work, HEADER + 4 * slots + int(value) - 1))
+        if learning and (place == UNSEEN or (value == 0.0 and kind == CATEGORY_WITH_REFERENCE)):
+            return False
+        if place >= 0:
+            store(matrix, row + place, 1.0)
+        elif place == UNSEEN and work[WEIGHT] > 0.0:
+            for j in range(start, int(get(work, plan + 1))):
+                store(matrix, row + j, get(matrix, totals + j) / work[WEIGHT])
+    return True
+
+
+@inlined
+def _shrinkage(before: Any, after: Any, floor: float) -> Any:
+    return (before + floor) / (larger(after, 0.0) + floor)
+
+
+@helper
+def rotate_in(work: Array, matrix: Array, pitch: int, row_weight: float, decay: float) -> bool:
+    """Add the expanded row, or with a negative weight remove it. False if the factor is spoilt.
+
+    The row's remaining weight is carried as its inverse, and so are the kept pivots: then only a
+    sum, not a division, stands between one term and the next.
+    """
+    size, terms = int(work[SIZE]), int(work[TERMS])
+    extra, growth, removes = size * pitch, 1.0 / decay, row_weight < 0.0
+    row, squares, totals = extra + _ROW * pitch, extra + _SQUARES * pitch, extra + _TOTALS * pitch
+    wear = _shrinkage(work[WEIGHT], work[WEIGHT] + row_weight, SMALLEST_SUM) if removes else 1.0
+    work[WEIGHT] = work[WEIGHT] * decay + row_weight
+    for at in range(0, pitch, LANES):
+        x, before = load(matrix, row + at), load(matrix, squares + at)
+        after = before * decay + x * x * row_weight
+        wear = max(wear, lane_max(_shrinkage(before, after, SMALLEST_SUM))) if removes else wear
+        store(matrix, squares + at, after)
+        store(matrix, totals + at, load(matrix, totals + at) * decay + x * row_weight)
+    spread, weight = pair(1.0 / row_weight, 0.0), row_weight
+    for j in range(0 if work[INTERCEPT] else 1, size):
+        value = get_pair(matrix, row + j)
+        limit = get(matrix, extra + _SHARE * pitch + j) * get(matrix, squares + j) + SMALLEST_SUM
+        if not get(matrix, extra + _KEPT * pitch + j):
+            pivot = get(matrix, extra + j) * decay + weight * high_part(value) * high_part(value)
+            wear = max(wear, _shrinkage(get(matrix, extra + j), pivot, limit)) if removes else wear
+            store(matrix, extra + j, max(pivot, 0.0))
+            if j < terms and not pivot <= limit:
+                return False
+            continue
+        inverse = get_pair(matrix, extra + j) * growth
+        if high_part(value) != 0.0:
+            scaled = inverse * value
+            wider = spread + scaled * value
+            share = 1.0 / wider
+            keep, gain = spread * share, scaled * share
+            spread, weight, inverse = wider, high_part(share), inverse * keep
+            # Starting on a whole vector spoils only entries that are never read.
+            for at in range((j + 1) // LANES * LANES, pitch, LANES):
+                x, lower = load_pair(matrix, row + at), load_pair(matrix, j * pitch + at)
+                store(matrix, row + at, x - value * lower)
+                store(matrix, j * pitch + at, keep * lower + gain * x)
+        store(matrix, extra + j, inverse + 0.0)
+        if not (0.0 < high_part(inverse) * limit < 1.0 and abs(weight) > 1e-250):
+            return False
+    work[WEAR] *= max(wear, weight / row_weight)
+    return work[WEAR] < _MOST_WEAR
+
+
+@inlined
+def predict_expanded(work: Array, matrix: Array, pitch: int) -> float:
+    """Put each target's prediction in its slot, and return the first."""
+    size, terms = int(work[SIZE]), int(work[TERMS])
+    extra, leverage = size * pitch, 0.0
+    row = extra + _ROW * pitch
+    for j in range(terms):
+        value = get_pair(matrix, row + j)
+        if high_part(value) != 0.0 and get(matrix, extra + _KEPT * pitch + j):
+            leverage += high_part(value) * get(matrix, extra + j) * high_part(value)
+            for at in range((j + 1) // LANES * LANES, pitch, LANES):
+                lower = load_pair(matrix, j * pitch + at)
+                store(matrix, row + at, load_pair(matrix, row + at) - value * lower)
+    work[LEVERAGE] = leverage
+    for j in range(terms, size):
+        store(work, HEADER + j - terms, 0.0 - rounded(get_pair(matrix, row + j)))
+    return work[HEADER]
