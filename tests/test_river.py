@@ -137,13 +137,16 @@ def test_a_window_predicts_as_an_exact_fit_of_its_rows(kind, timed):
 
 @pytest.mark.parametrize("window", [12, dt.timedelta(seconds=12)], ids=["rows", "time"])
 @pytest.mark.parametrize("options", [{}, {"ridge": 0.5}, {"intercept": False}], ids=str)
-def test_levels_and_features_leave_a_window(window, options):
+@pytest.mark.parametrize("seed", [3, 7])
+def test_levels_and_features_leave_a_window(window, options, seed):
+    # With no intercept to take the stamp's offset, the condition number is over 1e12.
+    error = 1e-9 if options.get("intercept", True) else 1e-7
     model, twin = (OLSRegressor(window=window, **options) for _ in range(2))
-    for step, (x, y, w) in enumerate(shifting_events(400, seed=3)):
+    for step, (x, y, w) in enumerate(shifting_events(400, seed)):
         x["arm"] = f"arm{(step + step % 3 * 4) // 25 % 4}"
-        assert model.predict_one(x) == approx(Tracker(twin.state, twin.ridge).predict(x), rel=1e-9)
         fresh = Tracker(twin.state, twin.ridge).distribution(x)
-        assert model._tracker.distribution(x) == approx(fresh, rel=1e-8, nan_ok=True)
+        assert model.predict_one(x) == approx(fresh[0], rel=error)
+        assert model._tracker.distribution(x) == approx(fresh, rel=100 * error, nan_ok=True)
         for each in (model, twin):
             each.learn_one(x, y, w, t=math.nan if step % 17 == 3 else step + step // 150 * 50)
 

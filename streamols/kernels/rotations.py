@@ -27,7 +27,7 @@ from .vectors import LANES, high_part, lane_max, larger, pair, rounded, splat
 (CLOCK, WEIGHT, COUNT, WEAR, LENGTH, DURATION, NOW, HORIZON) = range(8, 16)
 (FOLLOWED, DEPARTED, LEVERAGE) = range(16, 19)
 HEADER = 24
-_MOST_WEAR = 2.0**16
+_MOST_WEAR, _MARGIN = 2.0**16, 256.0
 _PIVOT, _ROW, _SQUARES, _TOTALS, _SHARE, _KEPT = range(6)
 _EXTRA_ROWS = 6
 
@@ -81,9 +81,16 @@ def new_work(
     matrix[:, size + _PIVOT] = np.where(inverses[0], inverses, factor.row(factoring.PIVOT).parts)
     extra, squares = matrix[0, size:], factor.row(factoring.NORM).parts[0] ** 2
     extra[_SQUARES], extra[_TOTALS], extra[_KEPT, : factor.terms] = squares, totals, factor.kept
-    # A term's limit grows with its squares, unless it is only the floor that underflow sets.
-    limits, extra[_SHARE] = factor.row(factoring.LIMIT).parts[0], factoring.SUMS_ROUNDING**2
-    np.divide(limits, squares, extra[_SHARE], where=(limits > SMALLEST_SUM) & (squares > 0))
+    # A limit depends on slopes that later rows will move, so a term near it is looked at again.
+    limits, pivots = (factor.row(name).parts[0] for name in (factoring.LIMIT, factoring.PIVOT))
+    limits = np.where(
+        inverses[0],
+        np.clip(pivots / 2, limits, limits * _MARGIN),
+        np.clip(pivots * 2, limits / _MARGIN, limits),
+    )
+    # It grows with the term's squares, unless it is only the floor that underflow sets.
+    extra[_SHARE], is_relative = factoring.SUMS_ROUNDING**2, limits > SMALLEST_SUM * _MARGIN
+    np.divide(limits, squares, extra[_SHARE], where=is_relative & (squares > 0))
     return work, extra[_PIVOT]
 
 
