@@ -13,7 +13,7 @@ from apache_beam.io.filesystems import FileSystems
 
 from streamols import beam as ols
 from streamols.beam import running
-from streamols.solving.summary import printable
+from streamols.text import printable
 
 MOST_SHOWN = 20
 

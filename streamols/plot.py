@@ -13,7 +13,7 @@ import polars as pl
 
 from .errors import missing_extra
 from .inputs.schema import INTERCEPT
-from .solving.summary import printable
+from .text import printable
 
 with missing_extra("plot"):
     from matplotlib import dates

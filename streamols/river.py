@@ -13,7 +13,7 @@ from .errors import StateError
 from .inputs.columns import library_of
 from .inputs.options import Span, window_lengths
 from .inputs.values import is_time
-from .kernels.loading import LARGEST_VALUE
+from .kernels.limits import LARGEST_VALUE
 from .models.accumulator import Accumulator
 from .models.model import load
 from .models.single import SingleModel
@@ -21,7 +21,7 @@ from .models.storage import FilePath
 from .models.tracker import Tracker
 from .models.window import Window
 from .solving.fit import Fit
-from .solving.summary import aligned, printable
+from .text import aligned, printable
 
 if TYPE_CHECKING:
     from river import proba

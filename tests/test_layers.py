@@ -7,7 +7,8 @@ import pytest
 
 from tests.oracles import ROOT
 
-LAYERS = {"errors": 0, "kernels": 1, "inputs": 2, "solving": 3, "models": 4}
+NAMES = ["errors", "text", "kernels", "inputs", "reading", "solving", "models"]
+LAYERS = {name: height for height, name in enumerate(NAMES)}
 ADAPTERS = len(LAYERS)
 SOURCES = sorted(set((ROOT / "streamols").rglob("*.py")) - {ROOT / "streamols" / "__init__.py"})
 

@@ -18,21 +18,12 @@ from apache_beam.transforms.window import TimestampedValue
 from apache_beam.utils.timestamp import Timestamp
 
 from ..errors import DataError
-from ..inputs.options import Span, positive_span
+from ..inputs.options import Span, name_list, positive_span
 from ..models.storage import FilePath
-from .files import (
-    codec_of,
-    format_of,
-    matching_files,
-    opened,
-    parse_lines,
-    plan,
-    read_piece,
-    wanted_columns,
-)
+from .files import codec_of, matching_files, opened, plan, read_piece
 from .formula import Names, check_not_ahead, number
 from .outcomes import Rejected
-from .parsing import Wanted, find_header
+from .parsing import Parser, Wanted
 
 _CHUNK_BYTES, _POLL_SECONDS = 1 << 16, 0.1
 _YEAR_1, _YEAR_9999 = -62_135_596_800, 253_370_764_800
@@ -88,11 +79,9 @@ class _Endless(beam.RestrictionProvider):
 
 
 class _Follow(beam.DoFn):
-    def __init__(
-        self, wanted: Wanted, column: str, is_csv: bool, idle: float, delay: float
-    ) -> None:
+    def __init__(self, parser: Parser, column: str, idle: float, delay: float) -> None:
         super().__init__()
-        self._wanted, self._column, self._is_csv = wanted, column, is_csv
+        self._parser, self._column = parser, column
         self._idle, self._delay, self._began = idle, delay, clock.time()
 
     @beam.DoFn.unbounded_per_element()
@@ -107,21 +96,23 @@ class _Follow(beam.DoFn):
         is_over = clock.time() - max(FileSystems.last_updated(path), self._began) > self._idle
         span = cursor.current_restriction()
         with opened(path) as file:
-            header = find_header(file.read(_CHUNK_BYTES), self._wanted) if self._is_csv else None
-            start = max(span.start, header.start if header else 0)
+            start = max(span.start, self._parser.start)
             file.seek(start)
             data = file.read(_CHUNK_BYTES) + file.readline()
         has_more = len(data) >= _CHUNK_BYTES and data.endswith(b"\n")
         if not is_over:  # the last line may be only half written
             data = data[: data.rfind(b"\n") + 1]
-        if data:
-            if not cursor.try_claim(start + len(data) - 1):
+        records, size = self._parser.parse(data, final=is_over and not has_more)
+        if has_more and not size:  # a quote that a whole chunk does not close
+            records, size = self._parser.parse(data, final=True)
+        if size:
+            if not cursor.try_claim(start + size - 1):
                 return
-            yield from self._events(parse_lines(data, header, self._wanted), watermark)
+            yield from self._events(records, watermark)
         if is_over and not has_more:
             cursor.try_claim(span.stop)
         else:
-            if not data:
+            if not size:
                 clock.sleep(_POLL_SECONDS)  # FnApiRunner would ignore a delay asked of it
             cursor.defer_remainder()
 
@@ -142,8 +133,8 @@ class ReadEvents(beam.PTransform):
     """The rows of one file as dicts, in order, each stamped with its `time` column.
 
     Args:
-        path, columns, text, format: As for `ReadBlocks`.
-        time: The column of ISO times, or of seconds since 1970.
+        path, columns, text, format, **notation: As for `ReadBlocks`.
+        time: The column of dates and times, or of seconds since 1970.
         follow: Go on reading a CSV or JSON Lines file as it grows, until it has been idle for
             this long (`math.inf` for ever). The PCollection is then unbounded.
         max_delay: When following, the watermark is this far behind the latest time read. A row
@@ -160,10 +151,10 @@ class ReadEvents(beam.PTransform):
         format: str | None = None,
         follow: Span | None = None,
         max_delay: Span = 60.0,
+        **notation: Any,
     ) -> None:
         super().__init__()
-        wanted = wanted_columns(columns, text)
-        self._wanted = Wanted(tuple(dict.fromkeys([*wanted.numbers, time])), wanted.text)
+        self._wanted = Wanted.of(dict.fromkeys([*name_list(columns), time]), text, **notation)
         self._path, self._time, self._format = os.fspath(path), time, format
         self._idle = follow if follow in (None, math.inf) else positive_span(follow, "follow")
         self._delay = positive_span(max_delay, "max_delay") if max_delay else 0.0
@@ -173,13 +164,13 @@ class ReadEvents(beam.PTransform):
         if len(files) > 1:
             raise ValueError(f"{self._path} matches {len(files)} files; events come from one")
         ((path, size),) = files.items()
-        pieces = plan(path, size, self._wanted, self._format, None)
+        pieces = plan(path, size, self._wanted, self._format, None, live=self._idle is not None)
         if self._idle is None:
             return pipeline | beam.Create(pieces) | beam.FlatMap(_replay, self._wanted, self._time)
-        kind = format_of(path, self._format)
-        if kind == "parquet" or codec_of(path) or (kind == "csv" and not size):
+        parser = pieces[0].parser if pieces else None
+        if parser is None or codec_of(path) or pieces[0].encoding:
             raise DataError(f"{path}: only plain JSON Lines, or CSV with a header, can be followed")
-        follow = _Follow(self._wanted, self._time, kind == "csv", self._idle, self._delay)  # type: ignore[arg-type]
+        follow = _Follow(parser, self._time, self._idle, self._delay)  # type: ignore[arg-type]
         rows = pipeline | beam.Create([path]) | beam.ParDo(follow)
         rows.is_bounded = False
         return rows

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import io
 import os
 from collections.abc import Iterable, Iterator
@@ -17,20 +18,15 @@ from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 
 from ..errors import DataError
-from ..inputs.options import name_list
 from ..models.storage import FilePath
+from ..reading.delimited import LONGEST_RECORD, ends_lines_with_returns
 from .formula import Names
-from .parsing import BLOCK_BYTES, Header, Wanted, find_header, parse_csv, parse_json_lines
+from .parsing import Parser, Wanted
 
 _FORMATS = {".parquet": "parquet", ".pq": "parquet", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 _FORMATS |= {".json": "jsonl", ".csv": "csv", ".tsv": "csv", ".txt": "csv"}
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
-_HEAD_BYTES, _PARQUET_ROWS = 1 << 20, 131_072
-
-
-def wanted_columns(columns: Names, text: Names) -> Wanted:
-    labels = name_list(text)
-    return Wanted(tuple(name for name in name_list(columns) if name not in labels), labels)
+_HEAD_BYTES, _BLOCK_BYTES, _PARQUET_ROWS = 1 << 18, 8 << 20, 131_072
 
 
 @dataclass(frozen=True)
@@ -41,7 +37,8 @@ class Piece:
     format: str
     start: int = 0
     stop: int | None = None  # None for the whole file
-    header: Header | None = None
+    parser: Parser | None = None
+    encoding: str | None = None  # of a file that must be decoded, and so read whole
 
 
 def format_of(path: str, given: str | None) -> str:
@@ -65,7 +62,9 @@ def opened(path: str) -> Iterator[Any]:
         try:
             codec = codec_of(path)
             yield io.BufferedReader(pa.CompressedInputStream(file, codec)) if codec else file
-        except (DataError, pa.ArrowInvalid) as error:
+        except UnicodeError as error:
+            raise DataError(f"{path}: {error}; name the right encoding") from None
+        except ValueError as error:
             raise DataError(f"{path}: {error}") from None
 
 
@@ -81,65 +80,71 @@ def matching_files(patterns: Iterable[str]) -> dict[str, int]:
     return dict(sorted(sizes.items()))
 
 
-def plan(path: str, size: int, wanted: Wanted, given: str | None, step: int | None) -> list[Piece]:
+def plan(
+    path: str, size: int, wanted: Wanted, given: str | None, step: int | None, live: bool = False
+) -> list[Piece]:
     """Pieces of about `step` bytes, or one for the whole file."""
-    kind, header = format_of(path, given), None
-    if not size and kind != "parquet":
-        return []
+    kind, encoding = format_of(path, given), wanted.notation.encoding
     with opened(path) as file:
         if kind == "parquet":
             parquet = pq.ParquetFile(file)
-            wanted.spelled_in(parquet.schema_arrow.names)
+            wanted.columns().locate(parquet.schema_arrow.names)
             count = parquet.num_row_groups
             stride = max(1, count * (step or size) // size)
             return [Piece(path, kind, i, min(i + stride, count)) for i in range(0, count, stride)]
-        if kind == "csv":
-            header = find_header(file.read(_HEAD_BYTES), wanted)
-    start = header.start if header else 0
-    if step is None or size <= step or codec_of(path):
-        return [Piece(path, kind, start, None, header)]
-    return [Piece(path, kind, at, at + step, header) for at in range(start, size, step)]
+        encoding = encoding or ("utf-8" if ends_lines_with_returns(file.peek(1)) else None)
+        head = next(_blocks(file, encoding, _HEAD_BYTES), b"")
+        if kind == "csv" and not head.strip():
+            return []
+        parser = Parser(head, wanted, kind == "csv", live)
+    if step is None or size <= step or codec_of(path) or encoding:
+        return [Piece(path, kind, parser.start, None, parser, encoding)]
+    return [Piece(path, kind, at, at + step, parser) for at in range(parser.start, size, step)]
 
 
-def parse_lines(data: bytes, header: Header | None, wanted: Wanted) -> Iterator[Any]:
-    if not data or data.isspace():
-        return iter(())
-    if header is None:
-        return parse_json_lines(data, wanted)
-    return parse_csv(pa.BufferReader(data), header, wanted)
+def _blocks(file: Any, encoding: str | None, size: int) -> Iterator[bytes]:
+    """Whole lines in UTF-8, about `size` bytes at a time."""
+    source: Any = io.TextIOWrapper(file, encoding) if encoding else file
+    while data := source.read(size):
+        if len(ending := source.readline(LONGEST_RECORD)) == LONGEST_RECORD:
+            raise DataError(f"a line is over {LONGEST_RECORD >> 20} MB long")
+        yield (data + ending).encode() if encoding else data + ending
 
 
 def read_piece(piece: Piece, wanted: Wanted) -> Iterator[Any]:
     with opened(piece.path) as file:
-        if piece.format == "parquet":
+        if (parser := copy.deepcopy(piece.parser)) is None:
             parquet = pq.ParquetFile(file)
-            names = wanted.spelled_in(parquet.schema_arrow.names)
-            groups = range(piece.start, piece.stop or 0)
+            header = parquet.schema_arrow.names
+            places = wanted.columns().locate(header)
+            names, groups = (
+                [header[at] for at in places.values()],
+                range(piece.start, piece.stop or 0),
+            )
             for batch in parquet.iter_batches(_PARQUET_ROWS, groups, names):
-                yield pa.table(batch.select(names).columns, wanted.names)
+                yield pa.table(batch.select(names).columns, list(places))
         elif piece.stop is not None:
-            yield from parse_lines(_lines_of(file, piece), piece.header, wanted)
-        elif piece.header:
-            file.read(piece.start)
-            if file.peek(1):
-                yield from parse_csv(file, piece.header, wanted)
+            yield from parser.parse(_lines_of(file, piece, piece.start == parser.start), True)[0]
         else:
-            while data := file.read(BLOCK_BYTES) + file.readline():
-                yield from parse_lines(data, None, wanted)
+            rest, start = b"", piece.start
+            for block in _blocks(file, piece.encoding, _BLOCK_BYTES):
+                if len(rest) > LONGEST_RECORD:
+                    raise DataError(f"a quoted cell is over {LONGEST_RECORD >> 20} MB long")
+                records, size = parser.parse(data := rest + block[start:], False)
+                rest, start = data[size:], 0
+                yield from records
+            yield from parser.parse(rest, True)[0]
 
 
-def _lines_of(file: Any, piece: Piece) -> bytes:
-    if piece.start:
-        file.seek(piece.start - 1)
-        if not (piece.header and piece.start == piece.header.start):
-            file.readline()  # it began in the piece before
-        else:
-            file.read(1)
+def _lines_of(file: Any, piece: Piece, is_first: bool) -> bytes:
+    file.seek(piece.start if is_first else piece.start - 1)
+    if not is_first:
+        file.readline()  # it began in the piece before
     data = file.read(max(piece.stop - file.tell(), 0))
     if data and not data.endswith(b"\n"):
         data += file.readline()
     # The first piece to end inside a quoted cell began outside one, so its count is odd.
-    if piece.header and data.count(b'"') % 2:
+    if piece.format == "csv" and data.count(b'"') % 2:
         raise DataError(
             "a quoted cell spans lines, or a quote is unmatched, so the file cannot be read in "
             "pieces; pass piece_bytes=None (--whole_files in a job)"
@@ -150,15 +155,16 @@ def _lines_of(file: Any, piece: Piece) -> bytes:
 class ReadBlocks(beam.PTransform):
     """Parquet, CSV or JSON Lines files as Arrow tables, for `FitGlobally` and `FitPerKey`.
 
-    A row with text where a number belongs comes out alone as a dict, and a broken line as a
-    `Rejected`; those transforms send both to their dead letters.
+    A bad line comes out as a `Rejected`, which those transforms send to their dead letters.
 
     Args:
         patterns: One path or glob on any of Beam's file systems, or several.
         columns: The columns to read.
-        text: Those that hold levels or keys. The rest hold numbers, or ISO dates and times.
+        text: Those that hold levels or keys. The rest hold numbers, dates or times.
         format: "parquet", "csv" or "jsonl"; by default, as each file's name says.
         piece_bytes: The size of a worker's share of a file. None reads each file whole.
+        **notation: `sep`, `decimal`, `date_order`, `encoding` and `missing`, as the command line
+            takes them. They are needed only where an error asks for one.
     """
 
     def __init__(
@@ -169,13 +175,14 @@ class ReadBlocks(beam.PTransform):
         text: Names = (),
         format: str | None = None,
         piece_bytes: int | None = 32 << 20,
+        **notation: Any,
     ) -> None:
         super().__init__()
         if piece_bytes is not None and piece_bytes < 1:
             raise ValueError(f"piece_bytes must be positive or None, not {piece_bytes!r}")
         listed = [patterns] if isinstance(patterns, str | os.PathLike) else patterns
         self._patterns = [os.fspath(pattern) for pattern in listed]
-        self._settings = wanted_columns(columns, text), format, piece_bytes
+        self._settings = Wanted.of(columns, text, **notation), format, piece_bytes
 
     def expand(self, pipeline: Any) -> Any:
         files, settings = matching_files(self._patterns), self._settings

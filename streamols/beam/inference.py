@@ -72,9 +72,8 @@ class OLSModelHandler(ModelHandler):
             X = np.empty((len(rows), len(fit.features)), object)
             for at, name in enumerate(fit.features):
                 X[:, at] = np.fromiter((r.get(name, model.absent) for r in rows.values()), object)
-            figures[places, 0] = fit.predict(X)
-            if self._level is not None:
-                figures[places, 1], figures[places, 2] = fit.predict_interval(X, self._level)
+            found = [fit.predict(X)] if self._level is None else fit.forecast(X, self._level)
+            figures[places] = np.column_stack(found)
         results = figures[:, 0].tolist() if self._level is None else map(tuple, figures.tolist())
         return [
             PredictionResult(element, result, self._path)

@@ -1,213 +1,84 @@
-"""From CSV and JSON Lines to Arrow tables.
-
-Clean text is parsed by Arrow alone. A row that Arrow cannot type comes out as a dict, for the
-fit to accept or reject, and a line that is no row at all as `Rejected`.
-"""
+"""From lines of CSV or JSON to Arrow tables and dead letters, by the command line's rules."""
 
 from __future__ import annotations
 
-import csv
-import json
-import re
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
-from datetime import datetime
-from functools import reduce
-from typing import Any
+import logging
+from typing import Any, NamedTuple
 
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
-import pyarrow.json
+import polars as pl
 
-from ..errors import DataError, suggestion
-from .formula import Row, number
+from ..errors import DataError
+from ..inputs.options import name_list
+from ..reading.batch import Batch, Notation
+from ..reading.cells import Cells
+from ..reading.columns import Columns, Kind
+from ..reading.delimited import Delimited, find_header
+from ..reading.json_lines import JsonLines
+from ..reading.labels import as_keys
+from .formula import Names
 from .outcomes import Rejected
 
-BLOCK_BYTES = 8 << 20
 
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_NUMERAL = r"^-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
-_TIMES = (pa.timestamp("us", "UTC"), pa.timestamp("us"))
-_MISSING = frozenset(pa.csv.ConvertOptions().null_values)
-
-
-@dataclass(frozen=True)
-class Wanted:
-    """The columns to read: `numbers`, which may be ISO dates and times, and `text`."""
+class Wanted(NamedTuple):
+    """The columns to read: `numbers`, which may be dates, and `text`."""
 
     numbers: tuple[Any, ...]
     text: tuple[Any, ...]
+    notation: Notation
 
-    @property
-    def names(self) -> list[Any]:
-        return [*self.numbers, *self.text]
+    @classmethod
+    def of(cls, columns: Names, text: Names, **notation: Any) -> Wanted:
+        labels = name_list(text)
+        numbers = tuple(name for name in name_list(columns) if name not in labels)
+        return cls(numbers, labels, Notation(**notation))
 
-    def spelled_in(self, header: list[str]) -> list[str]:
-        """Each column as the file spells it, which may be in another case."""
-        found = []
-        for name in self.names:
-            alike = [cell for cell in header if cell.strip().casefold() == name.casefold()]
-            matches = [cell for cell in alike if cell == name] or alike
-            if len(matches) != 1:
-                absent = f"not in the file{suggestion(name, header)}"
-                raise DataError("the file has it twice" if matches else absent, name)
-            found += matches
-        return found
+    def columns(self) -> Columns:
+        kinds = dict.fromkeys(self.numbers, Kind.MEASURE) | dict.fromkeys(self.text, Kind.LABEL)
+        return Columns([], kinds)
 
 
-@dataclass(frozen=True)
-class Header:
-    """How a CSV file is laid out. Its rows begin at the byte `start`."""
+class Parser:
+    """Parses any part of one file, having learned from its `head` how it spells its values.
 
-    cells: list[str]
-    delimiter: str
-    start: int
+    `start` is the byte at which the rows begin.
+    """
 
+    def __init__(self, head: bytes, wanted: Wanted, is_csv: bool, live: bool) -> None:
+        cells, self._wanted, self._live = Cells(wanted.columns(), wanted.notation), wanted, live
+        self._lines: Delimited | JsonLines
+        if is_csv:
+            header = find_header(head, cells.columns, wanted.notation.sep, final=True)
+            assert header is not None
+            self._lines, self.start = Delimited(header, cells, live), header.size
+        else:
+            warn = logging.getLogger(__package__).warning
+            self._lines, self.start = JsonLines(cells, warn if live else None), 0
+        if rows := head[self.start : head.rfind(b"\n") + 1]:
+            self._lines.parse(rows, 0, False)
 
-def find_header(head: bytes, wanted: Wanted) -> Header:
-    """The first line, and the separator, that give the most of the wanted columns."""
-    names, end = {name.casefold() for name in wanted.names}, 0
-    best, most = Header([], ",", 0), -1
-    for line in head.splitlines(keepends=True)[:100]:
-        end += len(line)
-        for delimiter in ",;\t|":
-            with suppress(csv.Error):
-                text = line.decode("utf-8-sig", "replace")
-                cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), [])
-                if (count := len(names & {cell.strip().casefold() for cell in cells})) > most:
-                    best, most = Header(cells, delimiter, end), count
-    if b"\0" in head:
-        raise DataError("it is not UTF-8 text")
-    wanted.spelled_in(best.cells)
-    return best
+    def parse(self, data: bytes, final: bool) -> tuple[list[Any], int]:
+        """The records of some lines, and the bytes they took: all, if the lines are `final`."""
+        if not data:
+            return [], 0
+        batch, size, _ = self._lines.parse(data if data.endswith(b"\n") else data + b"\n", 0, final)
+        return [*self._rows(batch.frame), *self._letters(batch, data)], min(size, len(data))
 
+    def _rows(self, frame: pl.DataFrame) -> list[Any]:
+        if not len(frame):
+            return []
+        columns: dict[str, Any] = {name: frame[name] for name in self._wanted.numbers}
+        columns |= {name: as_keys(frame[name]) for name in self._wanted.text}
+        if all(isinstance(column, pl.Series) for column in columns.values()):
+            return [pl.DataFrame(columns).to_arrow()]
+        # Arrow has no column for a mix of numbers and text.
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
-def parse_csv(stream: Any, header: Header, wanted: Wanted) -> Iterator[Any]:
-    """`stream` is past the header. Every cell is read as text, so no type is guessed."""
-    places = [str(header.cells.index(cell)) for cell in wanted.spelled_in(header.cells)]
-    ragged: list[Rejected] = []
-
-    def set_aside(line: Any) -> str:
-        if line.text.strip(f" \t{header.delimiter}"):
-            counts = f"{line.actual_columns} cells, where the header has {line.expected_columns}"
-            ragged.append(Rejected(line.text, f"the line has {counts}"))
-        return "skip"
-
-    names = list(map(str, range(len(header.cells))))
-    for batch in pa.csv.open_csv(
-        stream,
-        pa.csv.ReadOptions(column_names=names, block_size=BLOCK_BYTES, use_threads=False),
-        pa.csv.ParseOptions(
-            delimiter=header.delimiter, newlines_in_values=True, invalid_row_handler=set_aside
-        ),
-        pa.csv.ConvertOptions(
-            column_types=dict.fromkeys(places, pa.string()),
-            include_columns=places,
-            strings_can_be_null=True,
-        ),
-    ):
-        yield from _typed(pa.table(batch.columns, wanted.names), wanted)
-        while ragged:
-            yield ragged.pop(0)
-    yield from ragged
-
-
-def _cast(column: Any, types: tuple[pa.DataType, ...]) -> Any:
-    for kind in types:
-        with suppress(pa.ArrowInvalid):
-            column.drop_null()[:1].cast(kind)  # failing on a whole column is slow
-            return column.cast(kind)
-    return None
-
-
-def _typed(text: pa.Table, wanted: Wanted) -> Iterator[Any]:
-    columns, odd = {}, []
-    for name in wanted.numbers:
-        columns[name] = _cast(text[name], (pa.float64(), *_TIMES, pa.bool_()))
-        if columns[name] is None:
-            cells = pc.utf8_trim_whitespace(text[name])
-            is_numeral = pc.match_substring_regex(cells, _NUMERAL)
-            columns[name] = pc.if_else(is_numeral, cells, None).cast(pa.float64())
-            odd.append(pc.invert(is_numeral).fill_null(False))
-    for name in wanted.text:
-        cells = pc.utf8_trim_whitespace(text[name])
-        columns[name] = pc.if_else(pc.is_in(cells, pa.array(_MISSING)), None, cells)
-    table = pa.table(columns)
-    if not odd:
-        yield table
-        return
-    is_odd = reduce(pc.or_, odd)
-    yield table.filter(pc.invert(is_odd))
-    for row, cells in zip(*(t.filter(is_odd).to_pylist() for t in (table, text)), strict=True):
-        yield row | {name: _csv_value(cells[name]) for name in wanted.numbers}
-
-
-def _csv_value(cell: str | None) -> Any:
-    if cell is None or (cell := cell.strip()) in _MISSING:
-        return None
-    with suppress(ValueError):
-        return cell if "_" in cell else float(cell)
-    return {"true": 1.0, "false": 0.0}.get(cell.lower(), _time_or_same(cell))
-
-
-def _time_or_same(value: Any) -> Any:
-    if isinstance(value, str) and _DATE.match(value):
-        with suppress(ValueError):
-            return number(datetime.fromisoformat(value), None)
-    return value
-
-
-def _json_record(line: bytes) -> Row | Rejected:
-    try:
-        record = json.loads(line)
-        if b"\\" in line or not line.isascii():  # Beam cannot encode half of a surrogate pair
-            json.dumps(record, ensure_ascii=False).encode()
-    except (ValueError, RecursionError) as error:
-        return Rejected(line.decode(errors="replace").strip(), f"the line is not JSON: {error}")
-    return record if isinstance(record, dict) else Rejected(record, "the line is not a JSON object")
-
-
-def parse_json_lines(data: bytes, wanted: Wanted) -> Iterator[Any]:
-    """Where Arrow refuses whole lines it gets each half, so that a bad line slows only a few."""
-    middle = data.find(b"\n", len(data) // 2) + 1
-    if (table := _json_table(data, wanted)) is not None:
-        yield table
-    elif len(data) > 16_384 and 0 < middle < len(data):
-        yield from parse_json_lines(data[:middle], wanted)
-        yield from parse_json_lines(data[middle:], wanted)
-    else:
-        for record in map(_json_record, filter(bytes.strip, data.splitlines())):
-            if isinstance(record, dict):
-                numbers = {name: _time_or_same(record.get(name)) for name in wanted.numbers}
-                record = numbers | {name: record.get(name) for name in wanted.text}
-            yield record
-
-
-def _json_table(data: bytes, wanted: Wanted) -> pa.Table | None:
-    """Types are taken from the first line. Arrow refuses a value of another, and converts none."""
-    first = _json_record(data[: data.find(b"\n") + 1 or None])
-    # Arrow takes a line of `null` for a row of missing values.
-    if not isinstance(first, dict) or re.search(rb"\n\s*null", data):
-        return None
-    types = {str: pa.string(), bool: pa.bool_(), float: pa.float64()}
-    schema = {name: types.get(type(first.get(name)), pa.float64()) for name in wanted.numbers}
-    types[int] = pa.int64()
-    schema |= {name: types.get(type(first.get(name)), pa.string()) for name in wanted.text}
-    try:
-        table = pa.json.read_json(
-            pa.BufferReader(data),
-            pa.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-            pa.json.ParseOptions(
-                explicit_schema=pa.schema(schema), unexpected_field_behavior="ignore"
-            ),
-        )
-        table.validate(full=True)
-    except pa.ArrowInvalid:
-        return None
-    columns = {name: table[name] for name in wanted.names}
-    for name in wanted.numbers:
-        if schema[name] == pa.string():
-            columns[name] = _cast(table[name], _TIMES)
-    return None if any(column is None for column in columns.values()) else pa.table(columns)
+    def _letters(self, batch: Batch, data: bytes) -> list[Rejected]:
+        lines, letters = data.split(b"\n") if batch.faults else [], []
+        for fault in sorted(batch.faults, key=lambda fault: fault.place):
+            error = DataError(fault.cause, fault.column)
+            if fault.ambiguous and not self._live:  # the rows are good, so leaving them is a loss
+                raise error
+            line = lines[fault.place - 1].decode(errors="replace").strip()
+            letters.append(Rejected(line, str(error)))
+        return letters

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import argparse
-import re
+import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from typing import Any
 
 import apache_beam as beam
 import grpc
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
-from ..solving.summary import printable
+from ..inputs.values import to_number
+from ..reading.arguments import read_span, split_names
+from ..reading.batch import Notation
+from ..text import printable
 
 EMBEDDED = "FnApiRunner"
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 @contextmanager
@@ -41,16 +44,12 @@ def listening_on_loopback() -> Iterator[None]:
         grpc.server = create
 
 
-def names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
-
-
 def duration(text: str) -> float:
-    """Seconds, from text such as 90, 15m, 6h or 7d."""
-    match = re.fullmatch(r"(\d+\.?\d*|inf)\s*([smhd]?)", text.strip().lower())
-    if not match:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a duration such as 90s, 15m, 6h or 7d")
-    return float(match[1]) * _SECONDS[match[2]]
+    """Seconds, from text such as 90, 15m, 6h, 7d or inf."""
+    try:
+        return math.inf if text.lower() == "inf" else to_number(read_span(text), None)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def job_parser(description: str | None, *, events: bool = False) -> argparse.ArgumentParser:
@@ -64,10 +63,15 @@ def job_parser(description: str | None, *, events: bool = False) -> argparse.Arg
     add = parser.add_argument
     add("--input", required=True, nargs=None if events else "+", help="Parquet, CSV or JSON Lines")
     add("--format", choices=["parquet", "csv", "jsonl"], help="default: as the name says")
+    add("--sep", help="the separator, if not , ; | or tab")
+    add("--decimal", choices=[".", ","], metavar="CHAR", help="the decimal mark")
+    add("--date-order", "--date_order", choices=["dmy", "mdy"], help="how to read 01/02/2024")
+    add("--encoding", help="if not UTF-8")
+    add("--missing", type=split_names, default=[], help="the words for no value")
     add("-y", "--target", required=True)
-    add("-x", "--features", required=True, type=names, help="separated by commas")
-    add("--categories", type=names, default=[], help="the features that are not numbers")
-    add("--by", type=names, default=[], help="fit each value of these columns")
+    add("-x", "--features", required=True, type=split_names, help="separated by commas")
+    add("--categories", type=split_names, default=[], help="the features that are not numbers")
+    add("--by", type=split_names, default=[], help="fit each value of these columns")
     add("--weight", help="the column of weights")
     add("--weights", choices=["precision", "frequency"], default="precision")
     add("--time", required=events, help="the column of event times")
@@ -92,6 +96,7 @@ def reader_arguments(job: argparse.Namespace) -> dict[str, Any]:
     # A key that is also a numeric feature has to be read as a number.
     text = dict.fromkeys(job.categories + [name for name in job.by if name not in columns])
     arguments = {"columns": list(columns), "text": list(text), "format": job.format}
+    arguments |= {field.name: getattr(job, field.name) for field in fields(Notation)}
     if "follow" in job:
         arguments |= {"time": job.time, "follow": job.follow, "max_delay": job.max_delay}
     return arguments

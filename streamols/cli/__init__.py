@@ -40,6 +40,9 @@ def run(arguments: Sequence[str] | None = None) -> int:
 def main() -> None:
     # Collecting during the imports, and again at exit, is a good part of a small fit's time.
     gc.set_threshold(200_000)
+    # Idle BLAS threads would spin on the cores that parse, and imports would stall the reader.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    sys.setswitchinterval(2e-4)
     status = run()
     gc.freeze()
     try:

@@ -72,9 +72,9 @@ def fit(sources: tuple[str, ...], state: str | None, checkpoint: float, **given:
     exactly once. Ctrl-C saves and prints the fit so far.
     """
     from .learning import learn
-    from .reading.batch import Settings
     from .report import Report
     from .solving import Method
+    from .sources.settings import Settings
 
     method, report, settings = take(Method, given), take(Report, given), take(Settings, given)
     report.check(
@@ -123,7 +123,7 @@ def merge(states: tuple[str, ...], output: str) -> None:
     from .states import merge_states
     from .terminal import tell
 
-    rows = merge_states(states, output).rows
+    rows = merge_states(states, output).model.nobs
     tell(f"{output}: {rows:,.0f} rows from {len(states)} state{'s' * (len(states) > 1)}")
 
 
@@ -146,8 +146,8 @@ def merge(states: tuple[str, ...], output: str) -> None:
 def predict(state: str, sources: tuple[str, ...], **given: Any) -> int:
     """Predict each row of the sources, with an interval."""
     from .predicting import predict
-    from .reading.batch import Settings
     from .solving import Method
+    from .sources.settings import Settings
     from .states import Saved
     from .tables import Destination
 
@@ -176,8 +176,8 @@ def predict(state: str, sources: tuple[str, ...], **given: Any) -> int:
 @flags.reading
 def rolling(sources: tuple[str, ...], **given: Any) -> int:
     """Give the fit after every row, and its forecast from earlier rows."""
-    from .reading.batch import Settings
     from .rolling import Rolling
+    from .sources.settings import Settings
     from .tables import Destination
 
     settings, destination = take(Settings, given), take(Destination, given)

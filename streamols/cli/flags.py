@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import csv
-import math
-import re
 from collections.abc import Callable
 from dataclasses import fields
 from datetime import timedelta
@@ -15,7 +12,8 @@ from typing import Any, TypeVar
 import click
 from click import option
 
-_UNITS = {"ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
+from ..reading.arguments import read_span, split_names
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 Record = TypeVar("Record")
 
@@ -38,17 +36,15 @@ def names(*declarations: str, help: str) -> Callable[[Command], Command]:
     """A flag that takes names with commas between them, and may be repeated."""
 
     def split(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
-        rows = (next(csv.reader([text], skipinitialspace=True)) for text in given)
-        return tuple(dict.fromkeys(name.strip() for row in rows for name in row if name.strip()))
+        return tuple(dict.fromkeys(name for text in given for name in split_names(text)))
 
     return option(*declarations, multiple=True, metavar="A,B", callback=split, help=help)
 
 
 def span(text: str) -> float | timedelta:
-    parts = re.fullmatch(r"\s*(\d[\d.]*(?:e[-+]?\d+)?|\.\d+)\s*([a-z]*)\s*", text.lower())
-    if not parts or parts[2] not in ("", *_UNITS) or not 0 < float(parts[1]) < math.inf:
-        raise ValueError(f"{text!r} is not a positive number, or one with ms, s, m, h, d or w")
-    return timedelta(seconds=float(parts[1]) * _UNITS[parts[2]]) if parts[2] else float(parts[1])
+    if not (length := read_span(text)):
+        raise ValueError(f"{text!r} is not positive")
+    return length
 
 
 def _separator(text: str) -> str:

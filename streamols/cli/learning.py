@@ -13,8 +13,9 @@ from typing import Any
 import polars as pl
 
 from ..errors import DataError
-from .reading.batch import Batch, Fault, Settings
+from ..reading.batch import Batch, Fault
 from .sources.feed import Feed
+from .sources.settings import Settings
 from .spec import Spec, keys_of
 from .states import Saved, sole_writer
 from .terminal import Display, tell

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from .reading.batch import Settings
-from .reading.columns import Columns, Kind
+from ..inputs.keys import plain_key
+from ..reading.columns import Columns, Kind
 from .solving import Method
 from .sources.feed import Feed
+from .sources.settings import Settings
 from .spec import keys_of, table_of
 from .states import Saved
 from .tables import Destination, beside, stream_rows
@@ -56,11 +57,16 @@ def predict(
     if not all(isinstance(name, str) for name in features):
         raise ValueError("the state's features must have text for names, to be found in a source")
     columns = _columns(saved, features, keys, keep, weight)
-    fit_of = lru_cache(_FITS_KEPT)(lambda key: solved.get(key))
+
+    @lru_cache(_FITS_KEPT)
+    def fit_of(key: Any) -> Any:
+        """A source's 7 is a number, where a state that was made in Python may have "7"."""
+        as_text = tuple(map(str, key)) if isinstance(key, tuple) else str(key)
+        return solved.get(key) or (solved.get(as_text) if plain_key(key) is not None else None)
 
     def figures(fit: Any, rows: pl.DataFrame) -> np.ndarray:
         X, w = table_of(rows, features), rows[weight].to_numpy() if weight else 1.0
-        return np.array([fit.predict(X), *fit.predict_interval(X, level, w=w, mean=mean)])
+        return np.array(fit.forecast(X, level, w=w, mean=mean))
 
     def by_group(rows: pl.DataFrame) -> np.ndarray:
         found, members = np.full((len(_RESULTS), len(rows)), np.nan), dict[Any, list[int]]()

@@ -12,10 +12,13 @@ import polars as pl
 
 import streamols as so
 
+from ..solving.figures import json_ready
+from ..solving.summary import Summary
+from ..text import number, p_value, printable
 from .solving import Method
 from .states import Saved
 from .tables import Destination, cell_text
-from .terminal import printable, tell
+from .terminal import tell
 
 _PREVIEW_GROUPS = 8
 
@@ -81,7 +84,6 @@ class Report(Destination):
         return frame.with_columns(pvalue=p_values, low=low, high=high)
 
     def _text(self, fit: Any, saved: Saved) -> str:
-        from ..solving.summary import Summary, number, p_value
 
         parts = ["\n".join([fit.summary(self.level, self.sequential), *_bad_rows(saved)])]
         for text in self.tests:
@@ -99,7 +101,6 @@ class Report(Destination):
         return "\n\n".join(parts)
 
     def _figures(self, fit: Any) -> dict[str, Any]:
-        from ..solving.figures import json_ready
 
         figures = fit.to_dict(self.level, self.sequential)
         for text in self.tests:
@@ -141,7 +142,6 @@ class Report(Destination):
         raise errors[0]
 
     def _groups_text(self, fits: Any, saved: Saved, most: int | None) -> str:
-        from ..solving.summary import Summary, p_value
 
         title = f"One fit for each {', '.join(map(str, saved.keys)) or 'key'}"
         if not fits:
@@ -173,18 +173,12 @@ def _bad_rows(saved: Saved) -> list[str]:
 
 def _group_notes(saved: Saved) -> list[str]:
     """What a single fit's summary would say of skipped rows, over all the groups."""
-    from ..kernels import tally
-
-    state, notes = saved.model.state(), []
-    counts = state.sums.tally.sum(axis=0)
-    if total := saved.model.n_missing:
-        found = zip(state.schema.input_labels, counts[tally.TOTALS :], strict=False)
-        causes = [f"{name} ({count:,.0f})" for name, count in found if count]
-        if keyless := total - counts[tally.MISSING]:
-            causes.append(f"the key ({keyless:,.0f})")
-        notes.append(f"Rows missing: {total:,}, for want of {', '.join(causes)}.")
-    if counts[tally.LATE]:
-        notes.append(f"Rows too late: {counts[tally.LATE]:,.0f}.")
+    model, notes = saved.model, []
+    if model.n_missing:
+        causes = ", ".join(f"{name} ({count:,})" for name, count in model.missing.items())
+        notes.append(f"Rows missing: {model.n_missing:,}, for want of {causes}.")
+    if model.n_late:
+        notes.append(f"Rows too late: {model.n_late:,.0f}.")
     return notes + _bad_rows(saved)
 
 

@@ -12,9 +12,10 @@ import polars as pl
 import streamols as so
 
 from ..errors import DataError, suggestion
-from .reading.batch import Batch, Fault, Settings
-from .reading.columns import Kind
+from ..reading.batch import Batch, Fault
+from ..reading.columns import Kind
 from .sources.feed import Feed
+from .sources.settings import Settings
 from .spec import Spec, keys_of
 from .tables import Destination, beside, stream_rows
 from .terminal import tell

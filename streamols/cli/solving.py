@@ -7,8 +7,8 @@ from typing import Any
 
 import streamols as so
 
+from ..reading.columns import matching
 from .flags import take
-from .reading.columns import matching
 from .spec import Spec
 
 

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from .reading.columns import Columns, Kind, folded
+from ..reading.columns import Columns, Kind, folded
+from ..reading.labels import as_keys
 
 if TYPE_CHECKING:
     from ..models.accumulator import Accumulator
@@ -127,16 +128,4 @@ def table_of(frame: pl.DataFrame, names: Sequence[str]) -> Any:
 
 
 def keys_of(frame: pl.DataFrame, names: Sequence[str]) -> dict[str, Any]:
-    """Keys as Python would give them: 7 is a number, but 007 is text."""
-    keys: dict[str, Any] = {}
-    for text in map(frame.get_column, names):
-        numbers = text.cast(pl.Int64, strict=False)
-        is_number = numbers.cast(pl.String) == text
-        if is_number.sum() == text.count():
-            keys[text.name] = numbers
-        elif not is_number.any():
-            keys[text.name] = text
-        else:
-            cells = zip(is_number, numbers, text, strict=True)
-            keys[text.name] = np.array([n if whole else t for whole, n, t in cells], object)
-    return keys
+    return {name: as_keys(frame[name]) for name in names}

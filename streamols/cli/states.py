@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import StateError
-from .reading.columns import UNSETTLED, Columns, Kind, level_key
+from ..reading.columns import UNSETTLED, Columns, Kind, level_key
 from .sources.ledger import Ledger, digest
 from .spec import Spec
 
@@ -32,7 +32,7 @@ class Saved:
 
         model, notes = open_state_file(path)
         if "cli" not in notes:
-            has_rows = model.state().sums.tally.any()
+            has_rows = model.nobs or model.n_missing
             return cls(model, ledger=Ledger(states=[digest(model.to_bytes())] if has_rows else []))
         try:
             own = notes["cli"]
@@ -50,12 +50,6 @@ class Saved:
     @property
     def keys(self) -> tuple[str, ...]:
         return tuple(getattr(self.model, "key_names", ()))
-
-    @property
-    def rows(self) -> float:
-        from ..kernels.tally import COUNT
-
-        return float(self.model.state().sums.tally[:, COUNT].sum())
 
     def prime(self, columns: Columns) -> None:
         """Tell the readers what earlier rows showed of these columns."""

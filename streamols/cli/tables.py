@@ -16,10 +16,11 @@ from typing import Any
 
 import polars as pl
 
-from .reading.batch import Batch
-from .reading.columns import Columns, Kind
+from ..reading.batch import Batch
+from ..reading.columns import Columns, Kind
+from ..text import aligned, number, printable
 from .sources.feed import Feed
-from .terminal import Display, printable, tell
+from .terminal import Display, tell
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMERAL = r"^[-+]?\d[\d.,]*([eE][-+]?\d+)?$"
@@ -44,7 +45,6 @@ def csv_text(frame: pl.DataFrame, *, header: bool, separator: str = ",") -> str:
 
 
 def cell_text(value: Any) -> str:
-    from ..solving.summary import number
 
     if value is None:
         return ""
@@ -113,7 +113,6 @@ class Destination:
             yield frame.write_ndjson() if self.as_json else csv_text(frame, header=not at)
 
     def _for_people(self, frames: Iterable[pl.DataFrame]) -> Iterator[str]:
-        from ..solving.summary import aligned
 
         widest: list[str] = []  # stands in for the header, so that columns stay in line
         for piece in (piece for frame in frames for piece in frame.iter_slices(1000)):

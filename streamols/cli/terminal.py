@@ -7,17 +7,13 @@ import time
 from collections.abc import Callable
 from typing import Any, Self
 
+from ..text import printable
+
 _QUIET_SECONDS, _REFRESH_SECONDS = 0.5, 0.25
 
 
-def printable(value: object) -> str:
-    from ..solving import summary
-
-    return summary.printable(value)
-
-
-def tell(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+def tell(message: str, about: str = "") -> None:
+    print(printable(f"{about}: {message}" if about else message), file=sys.stderr, flush=True)
 
 
 class Display:

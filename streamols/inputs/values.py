@@ -14,7 +14,7 @@ from uuid import UUID
 import numpy as np
 
 from ..errors import DataError
-from ..kernels.loading import LARGEST_VALUE
+from ..kernels.limits import LARGEST_VALUE
 
 # What a key may be made of. Each can be saved.
 KEY_TYPES = (str, bytes, int, float, Decimal, dt.date, dt.timedelta, UUID)

@@ -28,7 +28,8 @@ from .centring import (
 )
 from .compiling import helper, kernel
 from .levels import add_levels, levels_space, move_level_sums
-from .loading import LARGEST_VALUE, load_block, screen
+from .limits import LARGEST_VALUE
+from .loading import load_block, screen
 from .memory import get, store
 from .products import add_products, tile_space, unpack_tiles, whole_tiles
 from .records import (

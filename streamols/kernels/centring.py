@@ -9,7 +9,7 @@ d = x - origin, the same two for the run so far, the block's origin, and its lea
 """
 
 from .compiling import helper, inlined
-from .loading import LARGEST_VALUE
+from .limits import LARGEST_VALUE
 from .memory import get, load, store
 from .records import Array
 from .vectors import (

@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 
 from .compiling import helper, inlined
+from .limits import SMALLEST_SUM
 from .memory import Problems, entry, entry_pair, load_pair, set_entry, store
 from .records import Array, packed
 from .vectors import (
@@ -42,7 +43,6 @@ from .vectors import (
 EXTRA_ROWS = 15
 
 INPUT_ROUNDING, SUMS_ROUNDING = 4 * 2.0**-53, 2.0**-46
-SMALLEST_SUM = 1e-280  # below it, the low half of a double-double underflows
 
 
 def row_pitch(size: int, problems: Problems) -> int:

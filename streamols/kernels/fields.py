@@ -11,7 +11,7 @@ import numpy as np
 from numba import types
 
 from .compiling import entry_point, inlined
-from .loading import LARGEST_VALUE
+from .limits import LARGEST_VALUE
 from .memory import get, store
 from .objects import (
     OBJECT,

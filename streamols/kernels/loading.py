@@ -12,7 +12,6 @@ from .memory import copy_transposed, get, load, store, strided_reader
 from .records import Array, fill
 from .vectors import LANES, lane_max, lane_sum, magnitude, smaller, splat
 
-LARGEST_VALUE = 1e100
 FLOAT64, FLOAT32, INT64, INT32 = range(4)
 ELEMENT_TYPES = {
     np.dtype("f8"): FLOAT64,

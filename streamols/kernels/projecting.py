@@ -8,7 +8,8 @@ import numpy as np
 
 from .compiling import kernel
 from .doubled import Doubled
-from .loading import LARGEST_VALUE, load_block, screen
+from .limits import LARGEST_VALUE
+from .loading import load_block, screen
 from .memory import get, get_pair, load, load_pair, store
 from .records import Array, fill
 from .threads import in_parts

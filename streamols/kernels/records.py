@@ -11,12 +11,11 @@ moves there. Centring therefore cancels at most four of the bits that the sums c
 import numpy as np
 
 from .compiling import helper, inlined, kernel
+from .limits import LARGEST_SUM
 from .memory import get, get_pair, load_pair, store
 from .vectors import LANES, exact_sum, high_part
 
 Array = np.ndarray
-
-LARGEST_SUM = 1e304  # leaves room for the anchors of `products`, and for centring
 
 
 def aligned_zeros(count: int) -> Array:

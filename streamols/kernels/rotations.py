@@ -17,7 +17,7 @@ import numpy as np
 
 from . import factoring
 from .compiling import helper, inlined
-from .factoring import SMALLEST_SUM
+from .limits import SMALLEST_SUM
 from .memory import get, get_pair, load, load_pair, store
 from .one_solve import Factor
 from .records import Array

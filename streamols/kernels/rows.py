@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .loading import ELEMENT_TYPES, LARGEST_VALUE, find_complete_rows, scatter_rows
+from .limits import LARGEST_VALUE
+from .loading import ELEMENT_TYPES, find_complete_rows, scatter_rows
 from .records import Array
 from .threads import in_parts
 

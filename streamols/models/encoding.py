@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import StateError
 from ..inputs.options import SHARED_OPTIONS, Options
 from ..inputs.schema import CATEGORICAL, Draft, Kind, Schema, Target
-from ..kernels.records import LARGEST_SUM
+from ..kernels.limits import LARGEST_SUM
 from ..kernels.sums import Sums
 from ..solving.state import State
 from .storage import Header

@@ -19,7 +19,7 @@ from ..inputs.options import Options
 from ..inputs.schema import TIME, Schema
 from ..inputs.values import KEY_TYPES, checked_number
 from ..kernels.keys import number_values, sort_by_code
-from ..kernels.records import LARGEST_SUM
+from ..kernels.limits import LARGEST_SUM
 from ..kernels.rows import OutOfRange, Rows
 from ..kernels.tally import KEYLESS, MISSING
 from ..solving.design import Reference
@@ -211,10 +211,11 @@ class Grouped(Mergeable):
         if not self.drop([key]):
             raise KeyError(key)
 
-    @property
-    def n_missing(self) -> int:
+    def _tally(self) -> np.ndarray:
         with self._lock:
-            return int(self.state().sums.tally[:, MISSING].sum()) + self._keyless
+            tally = super()._tally()
+            tally[[MISSING, KEYLESS]] += self._keyless
+            return tally
 
     def total(self) -> Accumulator:
         """The accumulator of all the rows, whatever their key."""
@@ -232,14 +233,8 @@ class Grouped(Mergeable):
         with self._lock:
             state = self.state()
             gone = np.zeros(len(state.sums), bool)
-            named = map(
-                plain_key,
-                [keys]
-                if isinstance(keys, (*KEY_TYPES, tuple, np.generic))
-                else ()
-                if keys is None
-                else keys,
-            )
+            is_one = keys is None or isinstance(keys, (*KEY_TYPES, tuple, np.generic))
+            named = map(plain_key, [keys] if is_one else keys)
             gone[[self._slots[key] for key in named if key in self._slots]] = True
             if idle_since is not None:
                 if len(gone) and (state.schema.timed is False or np.isinf(state.sums.clock).all()):

@@ -16,6 +16,9 @@ from ..inputs.events import Events
 from ..inputs.options import Options
 from ..inputs.schema import Schema
 from ..kernels.rows import Rows
+from ..kernels.tally import COUNT, LATE, MISSING
+from ..solving.figures import missing_by_column, whole
+from ..solving.state import State
 from . import storage
 from .storage import FilePath, Header
 
@@ -42,6 +45,33 @@ class Model(ABC):
     @property
     def targets(self) -> tuple[Hashable, ...]:
         return tuple(target.label for target in self._events.schema.targets)
+
+    @abstractmethod
+    def state(self) -> State:
+        """The sums and their names, with every row so far."""
+
+    def _tally(self) -> np.ndarray:
+        with self._lock:
+            return self.state().sums.tally.sum(axis=0)
+
+    @property
+    def nobs(self) -> float:
+        """Rows used; under frequency weights, the sum of their weights."""
+        return whole(self._tally()[COUNT])
+
+    @property
+    def n_missing(self) -> int:
+        return int(self._tally()[MISSING])
+
+    @property
+    def n_late(self) -> float:
+        return whole(self._tally()[LATE])
+
+    @property
+    def missing(self) -> dict[Hashable, int]:
+        """How many skipped rows lacked each column. A row may lack several."""
+        with self._lock:
+            return missing_by_column(self._tally(), self._events.schema.input_labels)
 
     @abstractmethod
     def _add_events(self, schema: Schema, rows: Rows) -> None:

@@ -12,8 +12,8 @@ from ..inputs.columns import library_of
 from ..inputs.tables import new_frame
 from ..kernels.adding import Overflow
 from ..kernels.clocks import decayed_totals
-from ..kernels.factoring import SMALLEST_SUM
 from ..kernels.history import History, new_space, prime
+from ..kernels.limits import SMALLEST_SUM
 from ..kernels.many_solves import new_batch, result_size
 from ..kernels.sliding import slide
 from ..kernels.tally import COUNT, FACTORS, SQUARED_FACTORS, TOTALS

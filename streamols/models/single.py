@@ -9,10 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from ..kernels.doubled import Doubled
-from ..kernels.tally import COUNT, LATE, MISSING
 from ..solving.design import Reference, choose_design
 from ..solving.estimate import products
-from ..solving.figures import whole
 from ..solving.fit import Fit
 from ..solving.state import State
 from .model import Model
@@ -65,19 +63,6 @@ class SingleModel(Model):
             cov: "classical", or for a robust state "HC0" or "HC1" (its default).
         """
         return self.state().solve(features, target, ridge, reference, cov)
-
-    @property
-    def nobs(self) -> float:
-        """Rows used; under frequency weights, the sum of their weights."""
-        return whole(self.state().sums.tally[0, COUNT])
-
-    @property
-    def n_missing(self) -> int:
-        return int(self.state().sums.tally[0, MISSING])
-
-    @property
-    def n_late(self) -> float:
-        return whole(self.state().sums.tally[0, LATE])
 
     def _normal_equations(self, with_sums: bool = True) -> tuple[tuple[str, ...], np.ndarray]:
         """The default terms, and the uncentred sums of them against the terms and the targets."""

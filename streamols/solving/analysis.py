@@ -14,11 +14,12 @@ from ..inputs.schema import label_of
 from ..inputs.tables import new_frame
 from ..kernels import factoring
 from ..kernels.doubled import Doubled
+from ..text import number, p_value
 from . import figures
 from .fit import Fit
 from .hypotheses import Test, wald_statistic
 from .state import State, state_of
-from .summary import Summary, number, p_value
+from .summary import Summary
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from ..errors import DataError, listing, suggestion
 from ..inputs.options import name_list
 from ..inputs.schema import INTERCEPT, Schema, Target, label_of
 from ..inputs.values import sorted_labels, to_label
-from ..kernels.factoring import SMALLEST_SUM
+from ..kernels.limits import SMALLEST_SUM
 from ..kernels.sums import Sums
 
 Reference = Mapping[Hashable, object] | None

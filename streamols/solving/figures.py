@@ -1,16 +1,25 @@
 """The scalar statistics, for one fit or for an array of them. An undefined figure is NaN."""
 
 import math
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
-from ..kernels.tally import COUNT, FACTORS, SQUARED_FACTORS
+from ..kernels.tally import COUNT, FACTORS, KEYLESS, SQUARED_FACTORS, TOTALS
 
 
 def ratio(top: Any, bottom: Any) -> Any:
     """top / bottom where the bottom is positive."""
     return top / np.where(bottom > 0, bottom, np.nan)
+
+
+def missing_by_column(tally: np.ndarray, labels: list[Hashable]) -> dict[Hashable, int]:
+    found: dict[Hashable, int] = {}
+    for label, count in [*zip(labels, tally[TOTALS:], strict=False), ("(key)", tally[KEYLESS])]:
+        if count:  # a feature may have the target's label
+            found[label] = found.get(label, 0) + int(count)
+    return found
 
 
 def effective_rows(tally: np.ndarray, decays: bool) -> Any:

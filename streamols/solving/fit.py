@@ -28,7 +28,6 @@ _FIGURES = (
     *("nobs", "n_missing", "n_late", "n_effective", "rank", "df_resid", "condition_number"),
     *("rss", "sigma", "r2", "adj_r2", "fvalue", "f_pvalue", "aic", "bic"),
 )
-KEY = "(key)"
 
 
 class Fit:
@@ -97,12 +96,7 @@ class Fit:
     @property
     def missing(self) -> dict[Hashable, int]:
         """How many skipped rows lacked each column. A row may lack several."""
-        counts, found = self._estimate.tally, dict[Hashable, int]()
-        by_input = zip(self._design.schema.input_labels, counts[tally.TOTALS :], strict=False)
-        for label, count in [*by_input, (KEY, counts[tally.KEYLESS])]:
-            if count:
-                found[label] = found.get(label, 0) + int(count)
-        return found
+        return figures.missing_by_column(self._estimate.tally, self._design.schema.input_labels)
 
     @property
     def n_effective(self) -> float:
@@ -345,6 +339,12 @@ class Fit:
         self, X: Any, level: float = 0.95, *, w: Any = 1.0, mean: bool = False
     ) -> tuple[Any, Any]:
         """(low, high) for a new outcome of precision weight `w`, or with `mean` for its mean."""
+        return self.forecast(X, level, w=w, mean=mean)[1:]
+
+    def forecast(
+        self, X: Any, level: float = 0.95, *, w: Any = 1.0, mean: bool = False
+    ) -> tuple[Any, Any, Any]:
+        """(prediction, low, high): `predict` and `predict_interval` in one."""
         rows = NewRows(self._design, X)
         centre, variance = self._predictions(rows), self._variance_of_mean(rows)
         if not mean:
@@ -353,7 +353,7 @@ class Fit:
                 raise out_of_range(float(np.nanmin(weights)), WEIGHT)
             variance += figures.ratio(self.sigma**2, weights)
         margin = figures.t_critical(level, self.df_inference) * np.sqrt(variance)
-        return rows.result(centre - margin), rows.result(centre + margin)
+        return rows.result(centre), rows.result(centre - margin), rows.result(centre + margin)
 
     def summary(self, level: float = 0.95, sequential: bool = False) -> Summary:
         """The usual table: print it, or leave it as a notebook cell's value."""

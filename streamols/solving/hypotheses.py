@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..kernels.doubled import Doubled
+from ..text import number, p_value
 from . import figures
-from .summary import number, p_value
 
 if TYPE_CHECKING:
     from .fit import Fit

@@ -14,7 +14,7 @@ from ..inputs.layouts import places_in
 from ..inputs.schema import Schema
 from ..inputs.values import to_label
 from ..kernels.adding import Overflow
-from ..kernels.factoring import SMALLEST_SUM
+from ..kernels.limits import SMALLEST_SUM
 from ..kernels.rows import OutOfRange, Rows
 from ..kernels.sums import Sums
 from .design import Design, Reference, choose_design

@@ -4,27 +4,15 @@ from __future__ import annotations
 
 import html
 import math
-import unicodedata
 from typing import TYPE_CHECKING
 
 from ..inputs.options import Options
+from ..text import aligned, number, p_value, printable, width
 
 if TYPE_CHECKING:
     from .fit import Fit
 
 ILL_CONDITIONED = 1e7
-
-
-def printable(value: object) -> str:
-    """Text with its control characters spelt out, so that a terminal shows them and obeys none."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
-
-
-def number(value: float) -> str:
-    """Six decimals, or scientific notation where those would show too few digits or too many."""
-    if math.isnan(value):
-        return "NaN"
-    return f"{value:.6f}" if value == 0 or 1e-3 <= abs(value) < 1e8 else f"{value:.5e}"
 
 
 def _brief(value: float) -> str:
@@ -33,28 +21,6 @@ def _brief(value: float) -> str:
 
 def _count(value: float) -> str:
     return f"{value:,}" if isinstance(value, int) else f"{value:,.2f}"
-
-
-def p_value(value: float) -> str:
-    if math.isnan(value) or value >= 1e-4:
-        return "NaN" if math.isnan(value) else f"{value:.4f}"
-    return "<1e-16" if value < 1e-16 else f"{value:.1e}"
-
-
-def _width(text: str) -> int:
-    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
-    return len(text) + wide - sum(bool(unicodedata.combining(c)) for c in text)
-
-
-def aligned(rows: list[list[str]], left: tuple[int, ...] = (0,)) -> list[str]:
-    """Rows of cells as lines, flush right except in the columns `left`."""
-    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
-
-    def padded(at: int, cell: str) -> str:
-        padding = " " * (widths[at] - _width(cell))
-        return cell + padding if at in left else padding + cell
-
-    return ["  ".join(padded(*pair) for pair in enumerate(row)).rstrip() for row in rows]
 
 
 class Summary(str):
@@ -72,7 +38,7 @@ class Summary(str):
         pairs = zip(facts[:half], [*facts[half:], ("", "")], strict=False)
         grid = [[*first, "", *second] for first, second in pairs]
         head, *body = aligned(table)
-        rule = "-" * max(map(_width, [head, *body]))
+        rule = "-" * max(map(width, [head, *body]))
         above = [*aligned(grid, left=(0, 3)), ""] if grid else []
         summary = cls("\n".join([title, "", *above, head, rule, *body, rule, *notes]))
 

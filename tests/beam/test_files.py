@@ -9,7 +9,8 @@ import pytest
 
 import streamols as so
 from streamols.beam import FitGlobally, FitPerKey, ReadBlocks, ReadEvents, Rejected
-from streamols.beam.files import plan, read_piece, wanted_columns
+from streamols.beam.files import plan, read_piece
+from streamols.beam.parsing import Wanted
 from tests.beam.support import B_FIT, B, assert_same_fit, one_accumulator, random_rows, run
 
 CSV = "x,y\n1,2\n2,4\n3,5\n4,4\n5,5\n"
@@ -23,7 +24,7 @@ def fit_file(path, content=None, **reading):
 
 
 def pieces_of(path, step):
-    wanted = wanted_columns(["x", "y"], [])
+    wanted = Wanted.of(["x", "y"], [])
     pieces = plan(str(path), path.stat().st_size, wanted, None, step)
     return [item for piece in pieces for item in read_piece(piece, wanted)]
 
@@ -37,6 +38,8 @@ def pieces_of(path, step):
         ("tabs.tsv", CSV.replace(",", "\t").strip()),
         ("typed.csv", "Sales, by week\n\n" + CSV.upper().replace(",", " , ").replace("\n", "\n\n")),
         ("signs.csv", CSV.replace("1,2", '+1,"2.0"').replace("3,5", "3E+00,5")),
+        ("german.csv", CSV.replace(",", ";").replace("1;2", "1,0;2,00")),
+        ("mac.csv", CSV.replace("\n", "\r")),
         ("packed.csv.gz", gzip.compress(CSV.encode())),
         ("plain.jsonl", JSONL),
         ("windows.jsonl", "\ufeff" + JSONL.replace("\n", "\r\n\r\n")),
@@ -72,18 +75,48 @@ def test_bad_csv_lines(tmp_path):
     assert output.values[0].solve().coef == pytest.approx(B_FIT)
     assert output.counts == {"used": 5, "missing": 2, "rejected": 3}
     assert sorted(letter.reason for letter in output.rejected) == [
-        "column 'x': 'ten' is text, not a number",
+        "column 'x': 'ten' is not a number (a word for no value needs --missing)",
         "column 'y': the value is infinite (inf)",
-        "the line has 3 cells, where the header has 2",
+        "it has 3 fields, but the header has 2",
     ]
 
 
-def test_a_bad_json_line_slows_only_its_neighbours(tmp_path):
-    path = tmp_path / "a.jsonl"
-    output = fit_file(path, JSONL * 2000 + '{"x": "1", "y": 2}\n{"x": 1\nnull\n{"y": 2}\n' + JSONL)
+def test_every_piece_reads_numbers_as_the_head_spells_them(tmp_path):
+    (path := tmp_path / "a.csv").write_text("x;y\n0,5;1\n" + "1,234;2\n" * 50)
+    assert pa.concat_tables(pieces_of(path, 40))["x"].to_pylist() == [0.5] + [1.234] * 50
+
+
+@pytest.mark.parametrize(
+    ("content", "notation", "message"),
+    [
+        (CSV.replace(",", ";").replace("1;2", "1,000;2"), {"decimal": ","}, "decimal or thousands"),
+        (CSV.encode("utf-16"), {"encoding": "utf-16"}, "not UTF-8"),
+        (CSV.replace(",", ":"), {"sep": ":"}, "no known separator"),
+    ],
+    ids=range(3),
+)
+def test_what_has_two_readings_stops_the_job(tmp_path, content, notation, message):
+    with pytest.raises(so.DataError, match=message):
+        fit_file(tmp_path / "a.csv", content)
+    output = fit_file(tmp_path / "a.csv", **notation)
+    assert output.values[0].solve().coef == pytest.approx(B_FIT)
+
+
+@pytest.mark.parametrize("piece_bytes", [None, 12])
+def test_keys_are_those_of_the_command_line(tmp_path, piece_bytes):
+    (path := tmp_path / "a.csv").write_text("k,x,y\n" + "7,1,2\n" * 5 + "007,1,2\nb,1,2\n7.0,1,2\n")
+    read = ReadBlocks(path, ["x", "y"], text=["k"], piece_bytes=piece_bytes)
+    fits = run(lambda p: p | read | FitPerKey("y", ["x"], by="k")).values
+    assert {key: acc.nobs for key, acc in fits} == {7: 6, "007": 1, "b": 1}
+
+
+def test_bad_json_lines_are_rejected_whole(tmp_path):
+    output = fit_file(
+        tmp_path / "a.jsonl", JSONL * 2000 + '{"x": "1", "y": 2}\n{"x": 1\nnull\n{"y": 2}\n' + JSONL
+    )
     assert output.values[0].solve().coef == pytest.approx(B_FIT)
     assert output.counts == {"used": 10_005, "missing": 1, "rejected": 3}
-    assert sum(isinstance(item, dict) for item in pieces_of(path, None)) < 1000
+    assert {letter.row for letter in output.rejected} == {'{"x": "1", "y": 2}', '{"x": 1', "null"}
 
 
 def test_json_that_beam_could_not_encode_is_rejected(tmp_path):
@@ -115,8 +148,8 @@ def test_iso_times_and_text_keys(tmp_path, suffix, spellings):
 @pytest.mark.parametrize(
     ("name", "content", "error", "message"),
     [
-        ("a.csv", "xx,y\n1,2\n", so.DataError, "a.csv: column 'x': not in the file; did you mean"),
-        ("a.csv", "x,x,y\n1,2,3\n", so.DataError, "has it twice"),
+        ("a.csv", "xx,y\n1,2\n", so.DataError, "a.csv: there is no column 'x'; did you mean"),
+        ("a.csv", "x,x,y\n1,2,3\n", so.DataError, "any of the columns"),
         ("a.csv", CSV.encode("utf-16"), so.DataError, "not UTF-8"),
         ("a.parquet", CSV, so.DataError, "a.parquet: "),
         ("a.dat", CSV, so.DataError, "format="),

@@ -75,7 +75,7 @@ def test_merging_onto_a_state_with_missing_and_bad_cells(tmp_path):
     expected = one_accumulator(pd.concat([frame, frame]), features, "humid")
     assert expected.n_missing > 0
     assert_same_fit(so.load(tmp_path / "new"), expected)
-    assert "not in this fit: 1. For one, column 'temp': 'warm' is text" in output
+    assert "not in this fit: 1. For one, column 'temp': 'warm' is not" in output
     assert json.loads((tmp_path / "new.rejected.jsonl").read_text())["row"]["temp"] == "warm"
 
 

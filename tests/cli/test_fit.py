@@ -92,7 +92,7 @@ def test_groups_as_lines_a_file_and_a_table(cli, weather):
 def test_keys_are_the_same_in_every_format_and_in_python(cli):
     Path("a.csv").write_text("k,x,y\n7.0,1,2\n007,1,1\n,5,5\n")
     pl.DataFrame({"k": [7], "x": [2], "y": [4]}).write_parquet("b.parquet")
-    assert "the key (1)" in cli.ok("fit a.csv b.parquet -y y -x x --by k --state s")
+    assert "(key) (1)" in cli.ok("fit a.csv b.parquet -y y -x x --by k --state s")
     assert {key: fit.nobs for key, fit in so.load("s").solve().items()} == {7: 2, "007": 1}
 
 
@@ -117,7 +117,7 @@ def test_show_solves_sub_models(cli, weather):
         ("-y origin -x temp", "line 2, column 'origin'"),
         ("-y humid -x temp --categories dewp", "among the features"),
         ("-y humid --half-life 1h", "needs --time"),
-        ("-y humid --half-life soon", "not a positive number"),
+        ("-y humid --half-life soon", "not a number"),
         ("-y humid --frequency", "needs --weight"),
         ("-y humid -o out.xlsx", "must end in"),
         ("-y humid --state nowhere/s", "no folder"),

@@ -13,8 +13,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from streamols.cli.reading.delimited import Delimited
-from streamols.cli.reading.records import scan
+from streamols.reading.delimited import Delimited
+from streamols.reading.records import scan
 
 FIT = "fit data -y y -x x,z,g"
 pytestmark = pytest.mark.usefixtures("small_blocks")

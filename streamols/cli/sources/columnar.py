@@ -11,11 +11,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from ..reading.batch import Batch, Settings
-from ..reading.cells import Cells
-from ..reading.columns import Columns
+from ...reading.batch import Batch
+from ...reading.cells import Cells
+from ...reading.columns import Columns
 from .files import BLOCK, File, stamp_of
 from .ledger import FileMark, digest, first_lines
+from .settings import Settings
 from .streams import Stream
 
 PARQUET, ARROW_FILE, ARROW_STREAM = MAGICS = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"

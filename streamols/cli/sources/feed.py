@@ -18,12 +18,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from ...inputs.values import latest_live_time
-from ..reading.batch import Batch, Fault, Settings
-from ..reading.columns import Columns
+from ...reading.batch import Batch, Fault
+from ...reading.columns import Columns
 from ..terminal import tell
 from . import files
 from .columnar import MAGICS, ColumnarFile
 from .ledger import Ledger
+from .settings import Settings
 from .streams import STDIN
 from .text import TextFile
 

@@ -10,10 +10,11 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from ..reading.batch import Batch, Settings
-from ..reading.columns import Columns
+from ...reading.batch import Batch
+from ...reading.columns import Columns
 from ..terminal import tell
 from .ledger import OPENING, FileMark, Ledger
+from .settings import Settings
 from .streams import STDIN, Stream
 
 BLOCK = 16 << 20

@@ -13,18 +13,20 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...errors import missing_extra, suggestion
-from ..reading.batch import Batch, Settings
-from ..reading.cells import Cells
-from ..reading.columns import Columns
-from ..reading.events import Events
+from ...reading.batch import Batch
+from ...reading.cells import Cells
+from ...reading.columns import Columns
+from ...reading.json_lines import JsonLines
 from ..terminal import tell
 from .ledger import Ledger, PartitionMark
+from .settings import Settings
 
 with missing_extra("kafka"):
     import confluent_kafka as kafka
@@ -150,7 +152,7 @@ class Topic:
         )
 
     def batches(self, columns: Columns) -> Iterator[Batch | None]:
-        events = Events(Cells(columns, self._settings), self.name, live=True)
+        events = JsonLines(Cells(columns, self._settings), partial(tell, about=self.name))
         with self._consumer() as consumer:
             self._assign(consumer)
             finished: set[int] = set()

@@ -11,10 +11,12 @@ import sys
 import time
 import zlib
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
+from ...reading.delimited import ends_lines_with_returns
 from .ledger import OPENING
 
 STDIN = "-"
@@ -37,9 +39,10 @@ class Stream:
         self._file, self._errors = _decompressed(self._raw)
         self.is_compressed = self._file is not self._raw
         self._decoder = None
+        self._reader, self._ahead = ThreadPoolExecutor(1), list[Future[bytes]]()
         with self._naming_damage():
             start = self._file.peek(1)
-        if encoding or (b"\r" in start[:-3] and b"\n" not in start):  # lines that end in CR alone
+        if encoding or ends_lines_with_returns(start):
             decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
             self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
         self._is_plain = self._is_file and not self.is_compressed and not self._decoder
@@ -48,15 +51,21 @@ class Stream:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._reader.shutdown()
         self._raw.close()
 
     @property
     def stored_position(self) -> int:
         return self._raw.tell() if self._is_file else self.position
 
+    def read_ahead(self, size: int) -> None:
+        """Start on the next `read`, so that a file is fetched and inflated beside its parsing."""
+        if self._is_file:
+            self._ahead.append(self._reader.submit(self._undecoded, size))
+
     def read(self, size: int) -> bytes:
         """About `size` bytes, or fewer if a pipe has no more just now. Empty at the end."""
-        data = self._undecoded(size)
+        data = self._ahead.pop().result() if self._ahead else self._undecoded(size)
         while self._decoder:
             try:
                 text = self._decoder.decode(data, final=not (data or self.may_grow))

@@ -6,16 +6,18 @@ import os
 import zlib
 from collections.abc import Generator, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from ..reading.batch import Batch, Settings
-from ..reading.cells import Cells
-from ..reading.columns import Columns
-from ..reading.delimited import LONGEST_RECORD, NOT_UTF8, Delimited, Header, find_header
-from ..reading.events import Events
+from ...reading.batch import Batch
+from ...reading.cells import Cells
+from ...reading.columns import Columns
+from ...reading.delimited import LONGEST_RECORD, NOT_UTF8, Delimited, Header, find_header
+from ...reading.json_lines import JsonLines
 from ..terminal import tell
 from .files import BLOCK, File, read_past, stamp_of
 from .ledger import OPENING, FileMark, digest, first_lines
+from .settings import Settings
 from .streams import Stream
 
 _FIRST_BLOCK = 1 << 20  # read as text, to learn what the columns hold and how it is spelt
@@ -158,26 +160,29 @@ class _Reading:
         if file.is_pipe and file.earlier:
             yield from self._recognise()
         cells = Cells(columns, file.settings, self._mark.spelling)
-        parser = (
-            Delimited(header, cells, file.live) if header else Events(cells, file.name, file.live)
-        )
+        warn = partial(tell, about=file.name) if file.live else None
+        parser = Delimited(header, cells, file.live) if header else JsonLines(cells, warn)
         if self._mark.size:
             yield from self._skip_what_was_read()
         elif header:
             self._advance(header.size, header.lines)
+        wanted = _FIRST_BLOCK
         while True:
+            position = self._stream.stored_position
+            if not self._ended and not file.live:
+                self._stream.read_ahead(wanted)
             whole = len(self._data) if self._ended else self._data.rfind(b"\n") + 1
             batch, size, lines = Batch.empty(), 0, 0
             if block := self._data[:whole]:
                 block += b"" if block.endswith(b"\n") else b"\n"
                 batch, size, lines = parser.parse(block, self._mark.place, self._ended)
-            if self._ended and isinstance(parser, Events) and not file.live:
+            if self._ended and isinstance(parser, JsonLines) and not file.live:
                 parser.check_keys()
             has_rows = self._mark.has_rows or bool(len(batch.places) or batch.faults)
             self._advance(min(size, whole), lines, spelling=cells.spelling, has_rows=has_rows)
-            position = self._stream.stored_position
             yield replace(batch, mark=self._mark, size=position - self._reported)
             if self._ended:
                 return
             self._reported = position
-            yield from self._more(min(BLOCK, size // lines * _LINES_AT_ONCE) if lines else BLOCK)
+            wanted = min(BLOCK, size // lines * _LINES_AT_ONCE) if lines else BLOCK
+            yield from self._more(wanted)

@@ -1,7 +1,8 @@
-"""What passes from the sources to the commands."""
+"""What a parser is told, and what it gives."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,19 +11,20 @@ import polars as pl
 
 
 @dataclass(frozen=True)
-class Settings:
-    """The flags that say how to read."""
+class Notation:
+    """What a user says of how files are written, where that cannot be told from them."""
 
     sep: str | None = None
     decimal: str | None = None
     date_order: str | None = None
     encoding: str | None = None
-    missing: tuple[str, ...] = ()
-    skip_bad: bool = False
-    follow: bool | None = None
-    kafka: tuple[str, ...] = field(default=(), repr=False)
-    kafka_config: str | None = None
-    allow_gaps: bool = False
+    missing: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ",") or self.date_order not in (None, "dmy", "mdy"):
+            raise ValueError("decimal must be '.' or ',', and date_order 'dmy' or 'mdy'")
+        if isinstance(self.missing, str):
+            raise ValueError("missing must be a list of words")
 
 
 class Fault(NamedTuple):
@@ -54,6 +56,13 @@ class Batch:
     @classmethod
     def empty(cls) -> Batch:
         return cls(pl.DataFrame(), np.empty(0, np.int64))
+
+    @classmethod
+    def joined(cls, batches: list[Batch]) -> Batch:
+        frames = [batch.frame for batch in batches if len(batch.frame)] or [batches[0].frame]
+        places = np.concatenate([batch.places for batch in batches])
+        faults = [fault for batch in batches for fault in batch.faults]
+        return cls(pl.concat(frames, how="vertical_relaxed"), places, faults)
 
     def reject(self, faults: list[Fault]) -> None:
         """Take out these rows. One with several faults keeps the first."""

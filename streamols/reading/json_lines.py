@@ -4,28 +4,31 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from ...errors import suggestion
-from ...inputs.values import reads_as_number
-from ..terminal import tell
+from ..errors import suggestion
+from ..inputs.values import reads_as_number
 from .batch import Batch, Fault
 from .cells import AS_TEXT, Cells
 from .columns import UNSETTLED, Kind, find, matching
 from .delimited import NOT_UTF8
 
+_FEW_BYTES = 1 << 17
 _NUMBER_IN_TEXT = re.compile(r"\s*[-+]?\d+,[\d,.]+\s*")
 
 
-class Events:
-    """Parses one source's events. A key that an event lacks is a missing value."""
+class JsonLines:
+    """Parses one source's events. A key that an event lacks is a missing value.
 
-    def __init__(self, cells: Cells, source: str, live: bool) -> None:
-        self._cells, self._source, self._live = cells, source, live
+    A live source has `warn`, since a column that is absent at first may yet come.
+    """
+
+    def __init__(self, cells: Cells, warn: Callable[[str], None] | None) -> None:
+        self._cells, self._warn = cells, warn
         self._keys: dict[str, str] = {}  # each column's spelling in the events
         self._seen: dict[str, None] = {}
         self._booleans: set[str] = set()
@@ -35,8 +38,18 @@ class Events:
         """Some lines that follow `line`, and how many bytes and lines they are."""
         count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
         places = np.arange(line + 1, line + count + 1)
-        batch = self._quickly(data, places) or self._carefully(data.split(b"\n")[:-1], places)
-        return self._cells.convert(batch), len(data), count
+        return Batch.joined(list(self._batches(data, places))), len(data), count
+
+    def _batches(self, data: bytes, places: np.ndarray) -> Iterator[Batch]:
+        """Where polars refuses the lines it gets each half, so that a bad line slows only a few."""
+        batch, middle = self._quickly(data, places), data.find(b"\n", len(data) // 2) + 1
+        is_long = len(data) > _FEW_BYTES and middle < len(data)
+        if batch is None and is_long and self._cells.columns.is_resolved:
+            count = data.count(b"\n", 0, middle)
+            yield from self._batches(data[:middle], places[:count])
+            yield from self._batches(data[middle:], places[count:])
+        else:
+            yield self._cells.convert(batch or self._carefully(data.split(b"\n")[:-1], places))
 
     def parse_each(self, events: list[bytes], places: np.ndarray) -> Batch:
         """Separate messages, which may have newlines within them."""
@@ -99,8 +112,8 @@ class Events:
                 self._keys.setdefault(name, found[0])
             elif is_first:
                 hint = suggestion(name, self._seen)
-                if self._live:
-                    tell(f"{self._source}: no event so far has {name!r}{hint}")
+                if self._warn:
+                    self._warn(f"no event so far has {name!r}{hint}")
                 elif "did you mean" in suggestion(name, self._seen.keys() - columns.kinds.keys()):
                     self.check_keys()
 

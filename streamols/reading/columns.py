@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
-from ...errors import listing, suggestion
+from ..errors import listing, suggestion
 
 
 class Kind(enum.StrEnum):

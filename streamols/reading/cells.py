@@ -7,10 +7,12 @@ from typing import Any
 
 import polars as pl
 
-from ...inputs.values import LARGEST_VALUE, out_of_range
-from .batch import Batch, Fault, Settings
+from ..inputs.values import out_of_range
+from ..kernels.limits import LARGEST_VALUE
+from .batch import Batch, Fault, Notation
 from .columns import UNSETTLED, Columns, Kind, level_key
 from .dates import DATE_LIKE, Dates, seconds
+from .labels import as_labels
 from .numerals import BOOLEANS, NUMBER_LIKE, Numerals
 
 MISSING = ("NA", "N/A", "n/a", "#N/A", "null", "NULL", "NaN", "nan", "<NA>", "\\N")
@@ -29,22 +31,22 @@ class Cells:
     def __init__(
         self,
         columns: Columns,
-        settings: Settings,
+        notation: Notation,
         spelling: list[Any] | None = None,
         *,
         typed: bool = False,
     ) -> None:
         decimal, grouping, order = spelling or (None, False, None)
         for flag, given, known in [
-            ("--decimal", settings.decimal, decimal),
-            ("--date-order", settings.date_order, order),
+            ("--decimal", notation.decimal, decimal),
+            ("--date-order", notation.date_order, order),
         ]:
             if given and known and given != known:
                 raise ValueError(f"its earlier rows were read with {flag} {known}, not {given}")
         self.columns, self._typed = columns, typed
-        self.numerals = Numerals(settings.decimal or decimal, grouping or bool(settings.decimal))
-        self._dates = Dates(settings.date_order or order)
-        self.missing = ["", *(settings.missing or MISSING)]
+        self.numerals = Numerals(notation.decimal or decimal, grouping or bool(notation.decimal))
+        self._dates = Dates(notation.date_order or order)
+        self.missing = ["", *(notation.missing or MISSING)]
         self._blank = [*self.missing, *_NEVER_NUMBERS]
 
     @property
@@ -119,7 +121,7 @@ class Cells:
         if kind is Kind.KEPT:
             return column
         if kind in (Kind.TEXT, Kind.LABEL):
-            labels = _labels(column)
+            labels = as_labels(column)
             for levels, cause in self._doubtful_levels(labels) if kind is Kind.TEXT else ():
                 if levels:
                     blame(labels.is_in(levels), cause, ambiguous=True)
@@ -158,18 +160,3 @@ class Cells:
             Fault(int(place), out_of_range(value, values.name).cause, values.name)
             for place, value in zip(batch.places[rows], values[rows], strict=True)
         ]
-
-
-def _labels(column: pl.Series) -> pl.Series:
-    """Labels that are the same whichever format held them: 1, 1.0 and "1" are one level."""
-    if column.dtype.is_float():
-        column = column.fill_nan(None)
-    text = column.cast(pl.String)
-    levels = text.unique().drop_nulls()
-    tidy = (
-        levels.str.normalize("NFC")
-        .str.replace(r"^(-?\d+)[.,]0+$", "$1")
-        .str.replace(r"^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(\.0+)?(Z|\+00:00)?$", "$1 $2")
-        .replace({"true": "True", "TRUE": "True", "false": "False", "FALSE": "False"})
-    )
-    return text if tidy.equals(levels) else text.replace(levels, tidy)

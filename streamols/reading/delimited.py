@@ -33,6 +33,11 @@ class Header(NamedTuple):
     lines: int
 
 
+def ends_lines_with_returns(start: bytes) -> bool:
+    """Whether a file that starts so has CR alone at the end of its lines, as on an old Mac."""
+    return b"\r" in start[:-3] and b"\n" not in start
+
+
 def _records(lines: list[bytes], separator: str) -> Iterator[tuple[list[str], int]]:
     """Each record, and the number of lines read by its end."""
     text = (line.decode("utf-8-sig", "replace").replace("\r", "") + "\n" for line in lines)
