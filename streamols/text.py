@@ -1,7 +1,8 @@
-"""Names and numbers as text for a terminal."""
+"""Names and numbers as text for a terminal, or for JSON."""
 
 import math
 import unicodedata
+from typing import Any
 
 
 def printable(value: object) -> str:
@@ -36,3 +37,11 @@ def aligned(rows: list[list[str]], left: tuple[int, ...] = (0,)) -> list[str]:
         return cell + padding if at in left else padding + cell
 
     return ["  ".join(padded(*pair) for pair in enumerate(row)).rstrip() for row in rows]
+
+
+def json_ready(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): json_ready(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_ready(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ import polars as pl
 
 from ..errors import DataError
 from ..reading.batch import Batch, Fault
+from ..reading.cells import out_of_range_rows
 from .sources.feed import Feed
 from .sources.settings import Settings
 from .spec import Spec, keys_of
@@ -73,8 +75,7 @@ class Learner:
         faults = list(islice(self._refused(trial, batch, 0, len(batch.frame)), _MOST_REFUSALS))
         if len(faults) == _MOST_REFUSALS:
             raise ValueError(batch.describe(faults[0]))
-        feed.account_for_faults(replace(batch, faults=faults))
-        batch.reject(faults)
+        feed.set_aside(batch, faults)
         self.saved.model = trial
 
     def learn(self, batch: Batch, feed: Feed) -> None:
@@ -84,6 +85,9 @@ class Learner:
             try:
                 self._update(saved.model, batch.frame)
             except DataError as error:
+                if faults := out_of_range_rows(batch, self.columns):
+                    feed.set_aside(batch, faults)
+                    return self.learn(batch, feed)
                 self._learn_around(error, batch, feed)
         if batch.mark is not None:
             saved.ledger.record(batch.mark)
@@ -119,13 +123,16 @@ def learn(
             stack.enter_context(sole_writer(path))
         learner = Learner(spec, path, interval)
         feed = Feed(sources, settings, learner.columns)
-        feed.clock = spec.clock
+        feed.clock, feed.checks_range = spec.clock, False
         if path:
             feed.resume(learner.saved.ledger)
         stack.enter_context(feed)
         table = (lambda: preview(learner.saved)) if feed.live else None
         display = stack.enter_context(Display(feed.size, table))
         try:
+            import_module(
+                "scipy.special"
+            )  # the report needs it, and now the reading hides the wait
             for batch in feed:
                 if batch is not None:
                     learner.learn(batch, feed)

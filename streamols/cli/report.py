@@ -12,9 +12,8 @@ import polars as pl
 
 import streamols as so
 
-from ..solving.figures import json_ready
 from ..solving.summary import Summary
-from ..text import number, p_value, printable
+from ..text import json_ready, number, p_value, printable
 from .solving import Method
 from .states import Saved
 from .tables import Destination, cell_text

@@ -96,9 +96,7 @@ class Rolling:
         is_late = rows.select(self._per_key(time < time.cum_max()) & self._has_key).to_series()
         late = batch.places[is_late.tail(len(batch.frame)).fill_null(False).to_numpy()]
         cause = "it is earlier than the row before; rolling needs each key's rows in order of time"
-        batch.faults = []
-        batch.reject([Fault(place, cause, name) for place in late.tolist()])
-        self._feed.account_for_faults(batch)
+        self._feed.set_aside(batch, [Fault(place, cause, name) for place in late.tolist()])
 
     def _advance(self, pieces: list[pl.DataFrame]) -> pl.DataFrame:
         spec, columns, known = self._spec, self._columns, len(self._earlier)

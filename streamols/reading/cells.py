@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from ..inputs.values import out_of_range
@@ -145,18 +146,18 @@ class Cells:
                 blame(failed & self.numerals.have_two_readings(column), cause, ambiguous=True)
                 hint = "a category needs --categories, " * (name in self.columns.features)
                 blame(failed, f"is not a number ({hint}a word for no value needs --missing)")
-        faults += self._out_of_range(values, batch)
         return values
 
-    def _out_of_range(self, values: pl.Series, batch: Batch) -> list[Fault]:
-        least = 0.0 if values.name == self.columns.weight else -LARGEST_VALUE
-        low, high = values.min(), values.max()
-        if not (isinstance(low, float) and isinstance(high, float)):
-            return []
-        if not (low < least or high > LARGEST_VALUE):
-            return []
-        rows = (~values.fill_nan(None).is_between(least, LARGEST_VALUE)).arg_true().to_numpy()
-        return [
-            Fault(int(place), out_of_range(value, values.name).cause, values.name)
-            for place, value in zip(batch.places[rows], values[rows], strict=True)
-        ]
+
+def out_of_range_rows(batch: Batch, columns: Columns) -> list[Fault]:
+    """The rows of a converted batch whose values a model would refuse."""
+    faults = []
+    for values in batch.frame:
+        if columns.kinds[values.name] in (Kind.KEPT, Kind.TEXT, Kind.LABEL):
+            continue
+        least = 0.0 if values.name == columns.weight else -LARGEST_VALUE
+        numbers = values.to_numpy()
+        for row in np.flatnonzero((numbers < least) | (numbers > LARGEST_VALUE)):
+            cause = out_of_range(numbers[row], values.name).cause
+            faults.append(Fault(int(batch.places[row]), cause, values.name))
+    return faults

@@ -112,7 +112,7 @@ class Delimited:
             return []
         return [Fault(place, f"{label[1].decode()!r} marks a row of totals, which is not data")]
 
-    def _read(self, data: bytes, numbers: bool) -> pl.DataFrame | None:
+    def _read(self, data: bytes, quoted: bool, numbers: bool) -> pl.DataFrame | None:
         kinds = self._cells.columns.kinds
         floats = {at for name, at in self._places.items() if numbers and kinds[name] is Kind.NUMBER}
         schema = {str(at): pl.Float64 if at in floats else pl.String for at in range(self._width)}
@@ -122,6 +122,7 @@ class Delimited:
                 data,
                 has_header=False,
                 separator=self._separator,
+                quote_char='"' if quoted else None,
                 schema=schema,
                 columns=list(self._places.values()) if len(self._places) < self._width else None,
                 null_values=nulls,
@@ -131,21 +132,21 @@ class Delimited:
         frame.columns = list(self._places)
         return frame
 
-    def _frame(self, data: bytes) -> pl.DataFrame | None:
+    def _frame(self, data: bytes, quoted: bool) -> pl.DataFrame | None:
         """With polars reading the numbers, if they are known to be spelt its way."""
         decimal = self._cells.numerals.decimal
         is_plain = decimal == "." or (decimal is None and b"." not in data)
         if is_plain and not any(word[-1:].isdigit() for word in self._cells.missing):
-            if (frame := self._read(data, numbers=True)) is not None:
+            if (frame := self._read(data, quoted, numbers=True)) is not None:
                 return frame
             self._nulls = self._cells.missing[1:]
-        return self._read(data, numbers=False)
+        return self._read(data, quoted, numbers=False)
 
     def _quickly(self, data: bytes) -> tuple[Batch, int, int] | None:
-        frame = None
-        if len(self._places) == self._width and b'"' not in data:
+        frame, quoted = None, b'"' in data
+        if len(self._places) == self._width and not quoted:
             # Reading every column, polars refuses a long row, and ends a short one with a null.
-            if (frame := self._frame(data)) is None:
+            if (frame := self._frame(data, quoted)) is None:
                 return None
             if not frame.to_series(-1).has_nulls():
                 return Batch(frame, np.arange(1, len(frame) + 1)), len(data), len(frame)
@@ -153,7 +154,7 @@ class Delimited:
         if records is None or not len(records.ends):
             return None
         size = int(records.ends[-1]) + 1
-        frame = self._frame(data[:size]) if frame is None else frame
+        frame = self._frame(data[:size], quoted) if frame is None else frame
         if frame is None or len(frame) != len(records.ends):
             return None
         keep = np.ones(len(frame), bool)

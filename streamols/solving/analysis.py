@@ -14,7 +14,7 @@ from ..inputs.schema import label_of
 from ..inputs.tables import new_frame
 from ..kernels import factoring
 from ..kernels.doubled import Doubled
-from ..text import number, p_value
+from ..text import json_ready, number, p_value
 from . import figures
 from .fit import Fit
 from .hypotheses import Test, wald_statistic
@@ -55,9 +55,7 @@ class Anova:
             for name, values in columns.items()
             if name != "term"
         }
-        return figures.json_ready(
-            by_term | {"marginal": self.marginal, "cov_type": self.fit.cov_type}
-        )
+        return json_ready(by_term | {"marginal": self.marginal, "cov_type": self.fit.cov_type})
 
     def summary(self) -> Summary:
         table = [["", "df", "sum sq", "F", "P>F"]]

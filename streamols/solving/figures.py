@@ -1,6 +1,5 @@
 """The scalar statistics, for one fit or for an array of them. An undefined figure is NaN."""
 
-import math
 from collections.abc import Hashable
 from typing import Any
 
@@ -88,11 +87,3 @@ def coefficient_columns(beta: Any, errors: Any, freedom: Any, level: float) -> d
         "low": beta - margin,
         "high": beta + margin,
     }
-
-
-def json_ready(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {str(key): json_ready(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [json_ready(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

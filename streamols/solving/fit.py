@@ -16,6 +16,7 @@ from ..inputs.tables import new_frame
 from ..inputs.values import out_of_range
 from ..kernels import factoring, tally
 from ..kernels.doubled import Doubled
+from ..text import json_ready
 from . import figures
 from .contrasts import read_hypotheses
 from .estimate import Estimate, condition_number, matrix_root
@@ -370,7 +371,7 @@ class Fit:
         found["conf_int"], found["sequential"] = self.conf_int(level, sequential), sequential
         if sequential:
             found["pvalues"], found["f_pvalue"] = self.sequential_pvalues, self._sequential_f_pvalue
-        return figures.json_ready(found | arrays)
+        return json_ready(found | arrays)
 
     def to_frame(self, library: str = "polars", level: float = 0.95) -> Any:
         """A row for each term, as a "polars", "pandas" or "pyarrow" table."""

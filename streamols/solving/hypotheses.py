@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..kernels.doubled import Doubled
-from ..text import number, p_value
+from ..text import json_ready, number, p_value
 from . import figures
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ class Test:
 
     def to_dict(self) -> dict[str, Any]:
         names = ("fvalue", "df_num", "df_resid", "pvalue", "estimate", "stderr", "tvalue")
-        return figures.json_ready({name: getattr(self, name) for name in names})
+        return json_ready({name: getattr(self, name) for name in names})
 
     def __str__(self) -> str:
         freedom = f"{self.df_num:g}, {self.df_resid:.10g}"

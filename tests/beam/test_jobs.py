@@ -76,7 +76,7 @@ def test_merging_onto_a_state_with_missing_and_bad_cells(tmp_path):
     assert expected.n_missing > 0
     assert_same_fit(so.load(tmp_path / "new"), expected)
     assert "not in this fit: 1. For one, column 'temp': 'warm' is not" in output
-    assert json.loads((tmp_path / "new.rejected.jsonl").read_text())["row"]["temp"] == "warm"
+    assert "warm" in json.loads((tmp_path / "new.rejected.jsonl").read_text())["row"].split(",")
 
 
 @pytest.mark.parametrize(

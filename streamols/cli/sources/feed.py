@@ -19,6 +19,7 @@ from typing import Any, Self
 
 from ...inputs.values import latest_live_time
 from ...reading.batch import Batch, Fault
+from ...reading.cells import out_of_range_rows
 from ...reading.columns import Columns
 from ..terminal import tell
 from . import files
@@ -31,7 +32,7 @@ from .text import TextFile
 _DATA_NAME = re.compile(
     r"(?i).*\.(csv|tsv|jsonl|ndjson|json|parquet|pq|arrows?|ipc|feather)(\.gz|\.zstd?)?"
 )
-_AHEAD, _POLL_SECONDS, _MOST_REPORTS = 3, 0.1, 10
+_AHEAD, _POLL_SECONDS, _MOST_REPORTS = 6, 0.1, 10
 
 
 def _in_natural_order(paths: Sequence[str]) -> list[str]:
@@ -84,6 +85,7 @@ class Feed:
     def __init__(self, names: Sequence[str], settings: Settings, columns: Columns) -> None:
         self._settings, self._columns = settings, columns
         self.clock: tuple[str, float] | None = None  # the time column, and its units in a second
+        self.checks_range = True  # off for a taker that checks each value itself
         self.n_bad = self.signal = 0
         self._reports: deque[float] = deque(maxlen=_MOST_REPORTS)
         if not names and sys.stdin.isatty():
@@ -196,8 +198,10 @@ class Feed:
                 return
             if isinstance(item, BaseException):
                 raise item
+            if self.checks_range or item.faults or item.live:
+                item.reject(out_of_range_rows(item, self._columns))
             self._reject_the_future(item)
-            self.account_for_faults(item)
+            self._account_for(item, item.faults)
             yield item
 
     def _reject_the_future(self, batch: Batch) -> None:
@@ -209,8 +213,14 @@ class Feed:
             early = batch.places[times > latest_live_time()]
             batch.reject([Fault(place, cause, name) for place in early.tolist()])
 
-    def account_for_faults(self, batch: Batch) -> None:
-        faults = sorted(batch.faults, key=lambda fault: fault.place)
+    def set_aside(self, batch: Batch, faults: list[Fault]) -> None:
+        """Take more rows out of a batch that was given out, or stop at the first of them."""
+        known = len(batch.faults)
+        batch.reject(faults)
+        self._account_for(batch, batch.faults[known:])
+
+    def _account_for(self, batch: Batch, faults: list[Fault]) -> None:
+        faults = sorted(faults, key=lambda fault: fault.place)
         for fault in () if batch.live else faults:
             if fault.ambiguous:
                 raise ValueError(batch.describe(fault))
