@@ -14,6 +14,7 @@ from ..inputs.options import SHARED_OPTIONS, Options
 from ..inputs.schema import CATEGORICAL, Draft, Kind, Schema, Target
 from ..kernels.limits import LARGEST_SUM
 from ..kernels.sums import Sums
+from ..kernels.tally import COUNT, MISSING
 from ..solving.state import State
 from .storage import Header
 
@@ -111,4 +112,5 @@ def decode_state(header: Header, numbers: np.ndarray, slots: int) -> State:
         values = array[array != -np.inf] if array is sums.clock else array
         extremes = values.min(initial=0.0), values.max(initial=0.0)
         require(np.abs(extremes).max() <= LARGEST_SUM, "a sum is out of range")
+    require((sums.tally[:, [COUNT, MISSING]] >= 0).all(), "a count is negative")
     return State(schema, sums)

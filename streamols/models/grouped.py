@@ -319,13 +319,11 @@ class Grouped(Mergeable):
     def _decode(cls, header: Header, numbers: np.ndarray) -> Self:
         groups, keys = cls.__new__(cls), header["keys"]
         groups._begin(decode_state(header, numbers, len(keys)), map(decode_name, keys))
-        groups._keyless, groups.key_names = (
-            int(header["keyless"]),
-            tuple(map(decode_name, header["key_names"])),
-        )
-        require(
-            len(groups._slots) == len(keys) and not header["worn"], "the keys do not fit the sums"
-        )
+        groups._keyless = int(header["keyless"])
+        groups.key_names = tuple(map(decode_name, header["key_names"]))
+        require(groups._keyless >= 0, "a count is negative")
+        require(len(groups._slots) == len(keys), "a key is repeated")
+        require(not header["worn"], "groups cannot have had rows subtracted")
         return groups
 
     def __repr__(self) -> str:

@@ -62,6 +62,7 @@ def test_tuple_keys_and_missing_keys(library):
     assert list(groups) == [("a", big), ("a", big - 1)]
     assert groups["a", big].solve().beta == approx([2.2, 0.6])
     assert (groups.n_missing, groups.total().solve().missing) == (3, {"(key)": 3})
+    assert (groups.nobs, groups.missing) == (6, {"(key)": 3})
     assert groups.solve().to_frame().columns[:3] == ["shop", "till", "term"]
 
 

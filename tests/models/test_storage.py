@@ -1,9 +1,9 @@
 """The saved format."""
 
 import datetime as dt
-import json
 import os
-import random
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +11,8 @@ import pytest
 from pytest import approx
 
 import streamols as so
-from streamols.models import storage
 from streamols.models.model import open_state
-from tests.oracles import BX, BY, learned
+from tests.oracles import BX, BY, ROOT, learned
 
 FIXTURES = Path(__file__).parent / "states"
 
@@ -83,36 +82,10 @@ def test_a_failed_save_leaves_the_old_file_and_no_litter(tmp_path, monkeypatch):
     assert (so.load(path).nobs, path.stat().st_mode & 0o777) == (0, 0o600)
 
 
-ODD_VALUES = [None, True, -1, 0, 2**70, 1.5, "", "text", [], [[]], {}, {"float": "nan"}, [0] * 99]
-
-
-def _damage(item, rng):
-    if isinstance(item, dict | list) and item and rng.random() < 0.85:
-        key = rng.choice(list(item) if isinstance(item, dict) else range(len(item)))
-        item[key] = _damage(item[key], rng)
-        return item
-    return rng.choice(ODD_VALUES)
-
-
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("kind", one_of_each_kind())
-def test_a_damaged_state_with_a_right_checksum_is_refused_or_usable(kind):
-    rng, (text, numbers) = random.Random(kind), storage.unpack(one_of_each_kind()[kind].to_bytes())
-    refused = 0
-    for _ in range(int(os.environ.get("FUZZ_ROUNDS", 300))):
-        header, changed = json.loads(text), numbers.copy()
-        if rng.random() < 0.6:
-            header = _damage(header, rng)
-        else:
-            changed[rng.randrange(len(changed))] = rng.choice(
-                [np.nan, np.inf, -1.0, 0.0, 1e300, 7e9, 0.5]
-            )
-        try:
-            model = so.from_bytes(b"".join(storage.pack(header, [changed])))
-            fit = (model.total() if isinstance(model, so.Grouped) else model).solve()
-        except ValueError as error:
-            assert not isinstance(error, np.linalg.LinAlgError)
-            refused += 1
-        else:
-            assert len(fit.beta) == len(fit.terms)
-    assert refused > 100
+@pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory needs Linux")
+def test_a_damaged_state_with_a_right_checksum_is_refused_or_usable():
+    command = [sys.executable, "-m", "tests.models.fuzzing", "4000"]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr[-3000:]
+    refused, usable = map(int, result.stdout.split())
+    assert min(refused, usable) > 1000
