@@ -1,30 +1,78 @@
-"""Every example and every Python block of the manual runs."""
+"""Every example and every code block of the manual runs."""
 
 import re
 import runpy
 import shutil
+import subprocess
+import sys
 
 import pytest
 
+import streamols as so
+from tests.cli.test_kafka import Topic
+from tests.manual import PAGES, blocks, commands
 from tests.oracles import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+def pages_with(language):
+    found = [page for page in PAGES if blocks(page, language)]
+    return pytest.mark.parametrize("page", found, ids=lambda page: page.name)
 
 
-def python_blocks(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-
-
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if python_blocks(page)], ids=lambda page: page.name
-)
-def test_python_blocks(page, tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+@pytest.fixture
+def like_a_clone(tmp_path, monkeypatch):
+    for folder in ("examples", "pipelines"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    return tmp_path
+
+
+@pages_with("python")
+@pytest.mark.usefixtures("like_a_clone")
+def test_python_blocks(page):
     names = {"__name__": "manual"}
-    for block in python_blocks(page):
+    for block in blocks(page, "python"):
         exec(compile(block, page.name, "exec"), names)
     assert len(names) > 2
+
+
+def succeeds(program, *words):
+    start = {"streamols": ["-m", "streamols"], "python": []}[program]
+    result = subprocess.run([sys.executable, *start, *words], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+
+def on_a_mock_broker(words, folder):
+    topic = Topic()
+    topic.send(['{"miles": 1, "fare": 5}', '{"miles": 2, "fare": 7}'])
+    (folder / "client.properties").write_text("client.id=manual\n")
+    words = [topic.address if word.startswith("kafka://") else word for word in words]
+    succeeds(*words, "--no-follow")
+    assert so.load("trips.ols").solve().coef == {"Intercept": 3.0, "miles": 2.0}
+
+
+def off_the_cloud(words, folder):
+    """Dataflow's job, with local files for the bucket and the embedded runner for Dataflow."""
+    local = {"gs://BUCKET/rows/*.parquet": "examples/nyc_weather.csv"}
+    local |= {"DataflowRunner": "FnApiRunner"}
+    succeeds(*(local.get(word, word.replace("gs://BUCKET", str(folder))) for word in words))
+    assert so.load("fit.ols").features == ("temp", "dewp")
+
+
+@pages_with("sh")
+def test_shell_blocks(page, like_a_clone):
+    """What installs packages is left to test_install.py, and to the run of these tests itself."""
+    for words in commands(page):
+        if "run.py" in words:
+            task = words[words.index("run.py") + 1]
+            assert task in ("fit", *runpy.run_path(str(ROOT / "run.py"))["TASKS"])
+        elif any(word.startswith("kafka://") for word in words):
+            on_a_mock_broker(words, like_a_clone)
+        elif "DataflowRunner" in words:
+            off_the_cloud(words, like_a_clone)
+        elif words[0] != "pip":
+            succeeds(*words)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -42,6 +42,14 @@ def test_each_group_predicts_for_itself(cli):
     assert [row["prediction"] for row in cli.lines("predict s new.csv")] == [-4, 10, None, None]
 
 
+def test_a_number_in_a_file_finds_a_text_key_from_python(cli):
+    groups = so.Grouped(["x"])
+    groups.update_many({"k": ["7", "7"]}, [1, 2], [2, 4])
+    groups.save("s")
+    Path("new.csv").write_text("x,k\n5,7\n5,8\n")
+    assert [row["prediction"] for row in cli.lines("predict s new.csv")] == [10, None]
+
+
 def test_a_failure_leaves_the_old_output(cli, sample):
     sample(99).write_csv("a.csv")
     cli.ok("fit a.csv -y y --state s")

@@ -85,3 +85,24 @@ def test_every_solver_agrees_with_numpy_at_every_edge(features):
             Z[row] @ np.linalg.lstsq(Z[:row], y[:row])[0]
         )
         acc.update(X[row], y[row])
+    tracker = Tracker(window := learned(X[:-9], y[:-9], model=so.Window, size=40))
+    for row in range(-9, 0):
+        earlier = np.s_[row - 40 : row]
+        assert tracker.predict(X[row]) == pytest.approx(
+            Z[row] @ np.linalg.lstsq(Z[earlier], y[earlier])[0]
+        )
+        window.update(X[row], y[row])
+    roots = np.sqrt(0.5 ** (np.arange(530)[::-1] / 50))
+    faded = np.linalg.lstsq(Z * roots[:, None], y * roots)[0]
+    assert so.rolling(X, y, half_life=50).beta[-1] == pytest.approx(faded, rel=1e-9)
+
+
+@pytest.mark.parametrize("features", [1, 2, 3, 6, 7, 8, 15, 30])
+def test_robust_errors_at_every_edge(features):
+    for rows in [63, 64, 65, 255, 257, 513]:
+        X, y, w = integer_table(rows, features)
+        Z = np.column_stack([np.ones(rows), X - X.mean(axis=0)]) * np.sqrt(w)[:, None]
+        projector = np.linalg.pinv(Z)
+        residuals = y * np.sqrt(w) - Z @ projector @ (y * np.sqrt(w))
+        found = learned(X, y, w, robust=True).solve(cov="HC0").cov.diagonal()
+        assert found[1:] == pytest.approx((projector**2 @ residuals**2)[1:], rel=1e-9)

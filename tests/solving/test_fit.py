@@ -44,6 +44,7 @@ def test_every_figure_matches_statsmodels(frame, intercept, weighted):
             [peer.fvalue, peer.aic, peer.bic, peer.df_resid],
         ),
         (fit.predict(frame), peer.fittedvalues),
+        (fit.forecast(frame, mean=True), [peer.fittedvalues, *prediction.conf_int().T]),
         (np.transpose(fit.predict_interval(frame, w=frame["w"])), prediction.conf_int(obs=True)),
         (np.transpose(fit.predict_interval(frame, mean=True)), prediction.conf_int()),
     ]:
