@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 import streamols as so
@@ -14,14 +13,15 @@ import streamols as so
 from ..errors import DataError, suggestion
 from ..reading.batch import Batch, Fault
 from ..reading.columns import Kind
+from .sampling import PathSample
 from .sources.feed import Feed
 from .sources.settings import Settings
 from .spec import Spec, keys_of
-from .tables import Destination, beside, stream_rows
+from .tables import Destination, beside, stacked, stream_rows
 from .terminal import tell
 
 HORIZON = 128  # half-lives; a row older than this weighs under 1e-38
-_ROWS_AT_ONCE, _PLOTTED_ROWS = 100_000, 2_000
+_ROWS_AT_ONCE = 100_000
 
 
 class Rolling:
@@ -45,7 +45,7 @@ class Rolling:
         self._duration = duration.total_seconds() if isinstance(duration, timedelta) else duration
         self._window, self._min_rows = window, min_rows
         self._spec, self._columns, self._reference = spec, spec.columns(keep), reference
-        self._plot, self._sample = plot, _Sample(spec.by)
+        self._plot, self._sample = plot, PathSample(spec.by)
         self._earlier = pl.DataFrame()
         self._unseen = dict(reference)
 
@@ -92,7 +92,7 @@ class Rolling:
     def _refuse_disorder(self, batch: Batch, waiting: list[pl.DataFrame]) -> None:
         if not (name := self._spec.time):
             return
-        rows, time = _stacked([self._earlier, *waiting, batch.frame]), pl.col(name).fill_nan(None)
+        rows, time = stacked([self._earlier, *waiting, batch.frame]), pl.col(name).fill_nan(None)
         is_late = rows.select(self._per_key(time < time.cum_max()) & self._has_key).to_series()
         late = batch.places[is_late.tail(len(batch.frame)).fill_null(False).to_numpy()]
         cause = "it is earlier than the row before; rolling needs each key's rows in order of time"
@@ -100,7 +100,7 @@ class Rolling:
 
     def _advance(self, pieces: list[pl.DataFrame]) -> pl.DataFrame:
         spec, columns, known = self._spec, self._columns, len(self._earlier)
-        rows = _stacked([self._earlier, *pieces])
+        rows = stacked([self._earlier, *pieces])
         try:
             path = so.rolling(
                 **spec.arguments(rows, columns),
@@ -163,41 +163,9 @@ class Rolling:
         return is_last | is_used & (is_recent | (used_since <= (self._min_rows or HORIZON)))
 
 
-def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
-    return pl.concat([frame for frame in frames if frame.width], how="diagonal_relaxed")
-
-
 class _Nowhere(Destination):
     """For a run that only draws."""
 
     def write(self, frames: Any, *, live: bool, varying: bool = False) -> None:
         for _ in frames:
             pass
-
-
-class _Sample:
-    """Evenly spaced rows of each key's path, few enough to hold and to draw."""
-
-    def __init__(self, by: Sequence[str]) -> None:
-        self.frame, self._by, self._step = pl.DataFrame(), by, 1
-        self._seen: dict[str, int] = {}
-
-    def add(self, rows: pl.DataFrame, path: Any, known: int, times: pl.Series | None) -> None:
-        from ..plot import MOST_PATHS, path_frame
-
-        key = pl.concat_str(self._by, separator=", ") if self._by else pl.lit("")
-        keys = rows.with_columns(key.alias("\0"))["\0"]
-        frame = path_frame(path)[known:]
-        for name in keys.drop_nulls().unique(maintain_order=True).head(MOST_PATHS + 1):
-            if name not in self._seen and len(self._seen) > MOST_PATHS:
-                continue
-            places, start = (keys == name).arg_true(), self._seen.get(name, 0)
-            count = pl.Series(np.arange(start, start + len(places)))
-            at = (count + 1).alias("row") if times is None else times[places]
-            part = frame[places].with_columns(key=pl.lit(name), count=count, at=at)
-            self._seen[name] = start + len(places)
-            self.frame = _stacked([self.frame, part])
-        while max(self._seen.values(), default=0) > self._step * _PLOTTED_ROWS:
-            self._step *= 2
-        if self._seen:
-            self.frame = self.frame.filter(pl.col("count") % self._step == 0)

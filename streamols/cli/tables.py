@@ -45,7 +45,6 @@ def csv_text(frame: pl.DataFrame, *, header: bool, separator: str = ",") -> str:
 
 
 def cell_text(value: Any) -> str:
-
     if value is None:
         return ""
     return number(value) if isinstance(value, float) else printable(value)
@@ -113,7 +112,6 @@ class Destination:
             yield frame.write_ndjson() if self.as_json else csv_text(frame, header=not at)
 
     def _for_people(self, frames: Iterable[pl.DataFrame]) -> Iterator[str]:
-
         widest: list[str] = []  # stands in for the header, so that columns stay in line
         for piece in (piece for frame in frames for piece in frame.iter_slices(1000)):
             if self.as_json:  # json.dumps also escapes the controls beyond ASCII
@@ -149,6 +147,10 @@ def _spooled(frames: Iterable[pl.DataFrame], folder: Path) -> pl.LazyFrame:
         runs[-1][1].append(part)
     scans = [pl.scan_ipc(parts, glob=False) for _, parts in runs]
     return pl.concat(scans or [pl.LazyFrame()], how="diagonal_relaxed")
+
+
+def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat([frame for frame in frames if frame.width], how="diagonal_relaxed")
 
 
 def beside(

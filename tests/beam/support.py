@@ -17,6 +17,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 import streamols as so
 from streamols.beam import listening_on_loopback
+from tests import oracles
 
 ROOT = Path(__file__).parents[2]
 WEATHER = ROOT / "examples" / "nyc_weather.csv"
@@ -97,11 +98,8 @@ def one_accumulator(rows, features=("x",), target="y", weight=None, time=None, *
 
 
 def assert_same_fit(found, expected, digits=13):
-    ours, theirs = found.solve(), expected.solve()
-    assert (ours.terms, ours.nobs, ours.n_missing) == (theirs.terms, theirs.nobs, theirs.n_missing)
-    np.testing.assert_allclose(ours.beta, theirs.beta, rtol=10.0**-digits)
-    errors = [list(fit.stderr.values()) for fit in (ours, theirs)]
-    np.testing.assert_allclose(*errors, rtol=10.0**-digits)
+    assert found.terms == expected.terms
+    oracles.assert_same_fit(found.solve(), expected.solve(), digits)
 
 
 def random_rows(count, seed=0):
