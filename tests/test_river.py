@@ -228,3 +228,27 @@ def test_nan_in_a_binary_feature_is_missing_in_a_frame_too():
     model.learn_many(pd.DataFrame({"x": [0, 1, 0, 1, 1]}), pd.Series(BY))
     assert model.predict_many(pd.DataFrame({"x": [1, np.nan]}))[1] == approx(4)
     assert model.predict_one({"x": 1}) != model.predict_one({"x": pd.NA}) == approx(4)
+
+
+@pytest.mark.parametrize("window", [None, 10])
+def test_a_row_lacks_the_category_that_stood_in_for_the_constant(window):
+    model = OLSRegressor(intercept=False, window=window)
+    for x, y in [({"a": "p", "b": "u"}, 1), ({"a": "p", "b": "v"}, 3), ({"b": "u"}, 10)]:
+        model.predict_one(x)
+        model.learn_one(x, y)
+    assert model.predict_one({"b": "u"}) == approx(10)
+
+
+@pytest.mark.parametrize("window", [None, 4, 8])
+def test_a_term_near_its_limit_of_aliasing_is_kept_just_as_a_solve_keeps_it(window):
+    rng = np.random.default_rng(0)
+    for _ in range(150):
+        model, twin = OLSRegressor(window=window), OLSRegressor(window=window)
+        for _ in range(16):
+            start, length = 1.7e9 + rng.integers(10_000) / 10, rng.integers(1, 100) / 10
+            slip = (rng.random() < 0.3) * rng.choice([3e-6, 1e-5, 1e-4])
+            x = {"a": start, "b": start + length, "c": length + slip}
+            if twin.state.nobs > 3:
+                assert model.predict_one(x) == approx(twin.solve().predict(x), rel=1e-4, abs=1e-4)
+            for each in (model, twin):
+                each.learn_one(x, length % 3)

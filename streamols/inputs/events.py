@@ -56,6 +56,14 @@ def _number(name: Hashable, value: Any) -> float:
 class Events:
     """Rows that wait to be added, and the schema that covers them."""
 
+    # Set once there is a row, and until then unused: the quick path has no room.
+    slots: dict[Hashable, int]
+    _read: Callable[..., bool]
+    _table: np.ndarray
+    _first_feature: int
+    _ignores_strays: bool
+    _all_numbers: bool
+
     def __init__(self, schema: Schema) -> None:
         self.count, self.buffer = 0, np.empty((0, FIRST_SLOT))
         self.lock = threading.RLock()  # the model's own

@@ -11,7 +11,7 @@ from numbers import Integral
 from typing import Any
 
 from ..errors import StateError, listing
-from .values import is_time, plain, to_number
+from .values import is_time, plain_name, to_number
 
 Span = float | timedelta
 
@@ -20,7 +20,7 @@ SHARED_OPTIONS = ("intercept", "sparse", "weights", "half_life", "robust", "cate
 
 
 def name_list(names: Iterable[Hashable] | str) -> tuple[Hashable, ...]:
-    listed = (names,) if isinstance(names, str) else tuple(map(plain, names))
+    listed = (names,) if isinstance(names, str) else tuple(map(plain_name, names))
     if repeated := [name for name, count in Counter(listed).items() if count > 1]:
         raise ValueError(f"{listing(repeated)} is named more than once")
     return listed
@@ -40,9 +40,8 @@ def window_lengths(size: Any, duration: Any, option: str) -> tuple[int, float]:
         raise ValueError(f"pass {option}= or duration=, not both")
     if size is not None and (isinstance(size, bool) or not isinstance(size, Integral) or size < 1):
         raise ValueError(f"{option} must be a positive whole number of rows, not {size!r}")
-    return min(int(size or 0), 2**52), 0.0 if duration is None else positive_span(
-        duration, "duration"
-    )
+    span = 0.0 if duration is None else positive_span(duration, "duration")
+    return min(int(size or 0), 2**52), span
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,15 @@ from typing import Any
 from ..errors import DataError, StateError, listing, suggestion
 from ..kernels.accumulating import Shape
 from .options import Options
-from .values import checked_number, is_missing, is_time, plain, reads_as_number, to_label
+from .values import (
+    checked_number,
+    is_missing,
+    is_time,
+    plain,
+    plain_name,
+    reads_as_number,
+    to_label,
+)
 
 INTERCEPT, WEIGHT, TIME = "Intercept", "w", "t"
 
@@ -200,7 +208,7 @@ class Draft:
                 raise DataError(f"another column is called {str(name)!r}; rename one", name)
             taken.add(str(name))
             declared = name in self.options.categories
-            self.kinds[plain(name)] = Kind.CATEGORY if declared else Kind.UNKNOWN
+            self.kinds[plain_name(name)] = Kind.CATEGORY if declared else Kind.UNKNOWN
         self.check_size(name)
 
     def match_features(self, keys: Collection[Hashable]) -> None:
@@ -222,7 +230,7 @@ class Draft:
 
     def match_targets(self, names: list[Hashable], *, whole: bool) -> list[Target]:
         """The target for each name. An unnamed one is the only target, whatever that is called."""
-        known, given = self.schema.targets, [Target(plain(name)) for name in names]
+        known, given = self.schema.targets, [Target(plain_name(name)) for name in names]
         if not known and given:
             self._edit()
             self.kinds.update(dict.fromkeys(given, Kind.NUMBER))

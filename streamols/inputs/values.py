@@ -30,7 +30,9 @@ def reads_as_number(text: str) -> bool:
 def is_missing(value: Any) -> bool:
     if value is None or value is np.ma.masked or type(value).__name__ in ("NAType", "NaTType"):
         return True
-    return isinstance(value, float | np.generic | Decimal) and bool(value != value)
+    if isinstance(value, Decimal):
+        return value.is_nan()
+    return isinstance(value, float | np.generic) and bool(value != value)
 
 
 def is_time(value: Any) -> bool:
@@ -113,6 +115,12 @@ def plain(value: Any) -> Any:
     if type(value).__name__ in ("Interval", "Period"):
         return str(value)
     return value.value if isinstance(value, enum.Enum) else value
+
+
+def plain_name(name: Any) -> Any:
+    """A column's name as `plain` gives it, unless rows would then not find it, as with an Enum."""
+    simple = plain(name)
+    return simple if simple in {name} else name
 
 
 def to_label(value: Any, column: Hashable) -> str:

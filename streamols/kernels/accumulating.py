@@ -39,6 +39,7 @@ from .records import (
     merge,
     merging_space,
     overflowing_column,
+    padded,
     record_size,
 )
 from .tally import COUNT, FACTORS, MISSING, TOTALS, count_nonzero, weigh_rows
@@ -66,7 +67,7 @@ def work_space(shape: Shape, rows: int, weighted: bool) -> tuple[object, ...]:
     dense = whole_tiles(1 + shape.numbers)
     # Narrow blocks fit the first-level cache; wide ones must be long to repay summing each tile.
     longest = 768 if dense <= 4 else 384 if dense <= 12 else 512
-    pitch = min(longest, -(-max(rows, 1) // LANES) * LANES) + LANES
+    pitch = min(longest, padded(max(rows, 1))) + LANES
     span = (dense + max(shape.categories + 3, LANES if shape.levels else 0)) * pitch
     return (
         aligned_zeros((3 if weighted else 1) * span),

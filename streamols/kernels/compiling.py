@@ -49,7 +49,8 @@ def intrinsic(definition: Kernel) -> Kernel:
 def entry_point(*parameters: Any) -> Callable[[Kernel], Callable[[], Kernel]]:
     """Turn a per-event kernel into a function that returns it, compiled for these types alone.
 
-    It keeps the GIL, and numba does not look at its arguments: both cost more than the work.
+    It keeps the GIL, and numba does not look at its arguments: both cost more than the work. An
+    array of another dtype or layout would be read as raw memory, with no error.
     """
 
     def define(function: Kernel) -> Callable[[], Kernel]:
@@ -62,6 +63,11 @@ def entry_point(*parameters: Any) -> Callable[[Kernel], Callable[[], Kernel]]:
 def helper(function: Kernel) -> Kernel:
     """Compile a function that only kernels call."""
     return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def anywhere(function: Kernel) -> Kernel:
+    """Let kernels call a function that stays plain Python for every other caller."""
+    return numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
 def inlined(function: Kernel) -> Kernel:

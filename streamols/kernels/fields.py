@@ -33,7 +33,7 @@ PLAIN_NUMBERS = (float, int, np.float64, bool, np.float32, np.int64, np.int32)
 FIELDS, MATRIX = types.intp[:, ::1], types.float64[:, ::1]
 
 _KEY, _CONVERT, _ABSENT, _TYPES = range(4)
-_UNREADABLE = -1
+_WRONG_LENGTH = -1
 
 
 class Field(NamedTuple):
@@ -91,13 +91,13 @@ def read_dict(out: Array, fields: Array, source: int) -> int:
 
 @inlined
 def _read_any(out: Array, fields: Array, source: int) -> int:
-    """As `read_dict`, but also by position from a list, a tuple or a lone value."""
+    """As `read_dict`, or by position from a list, a tuple or a lone value, which must fit."""
     kind = type_of(source)
     if kind == dict_type():
         return read_dict(out, fields, source)
     is_list, is_tuple = kind == list_type(), kind == tuple_type()
     if len(fields) != (length(source) if is_list or is_tuple else 1):
-        return _UNREADABLE
+        return _WRONG_LENGTH
     for at in range(len(fields)):
         value = list_item(source, at) if is_list else tuple_item(source, at) if is_tuple else source
         store(out, at, _number(fields[at], value))
@@ -130,10 +130,10 @@ def event_reader(
     out = matrix[row]
     store(out, 0, _number(fields[0], address_of(w)))
     store(out, 1, _number(fields[1], address_of(t)))
-    if get(out, 0) < 0.0 or _read_any(out[2:], fields[2:first_feature], address_of(y)):
+    if get(out, 0) < 0.0 or _read_any(out[2:], fields[2:first_feature], address_of(y)) != 0:
         return False
     strays = _read_any(out[first_feature:], fields[first_feature:], address_of(x))
     is_large = False
     for at in range(len(fields)):
         is_large |= abs(get(out, at)) >= limit
-    return not is_large and (strays == 0 or (strays > 0 and ignores_strays))
+    return not is_large and strays != _WRONG_LENGTH and (ignores_strays or not strays)

@@ -12,7 +12,7 @@ import numpy as np
 from .accumulating import Shape
 from .adding import add_rows
 from .clocks import decay_factors
-from .records import Array, merging_space
+from .records import Array, merging_space, padded
 from .rows import Rows, columns_of
 from .sums import Sums
 from .tally import COUNT, FACTORS
@@ -47,19 +47,15 @@ class Space(NamedTuple):
     upcoming: Array
 
 
-def _padded(count: int) -> int:
-    return -(-count // LANES) * LANES
-
-
 def new_space(k: int, longest_window: int, layers: int) -> Space:
     """`longest_window` is 0 where rows never leave."""
     stretch = max(2, min(longest_window, max(256, math.isqrt(longest_window))))
-    plane, count = _padded(k * (k + 1) // 2), STACK + stretch + longest_window // stretch + 2
+    plane, count = padded(k * (k + 1) // 2), STACK + stretch + longest_window // stretch + 2
     return Space(
         np.zeros((layers, count, k + 2 * plane + 3)),
         stretch,
-        np.zeros(_padded(k)),
-        np.zeros(2 * _padded(k)),
+        np.zeros(padded(k)),
+        np.zeros(2 * padded(k)),
         np.zeros(2 * (plane + LANES)),
         merging_space(k),
         np.zeros((k + 1) * LANES),

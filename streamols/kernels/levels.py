@@ -6,20 +6,15 @@ that of `accumulating`: `dense` columns, the first of them the weight or 1, and 
 
 import numpy as np
 
-from .compiling import helper, inlined
+from .compiling import helper
 from .memory import copy_transposed, get, get_pair, load_pair, store
-from .records import Array, aligned_zeros, fill, packed
+from .records import Array, aligned_zeros, fill, packed, padded
 from .vectors import LANES
-
-
-@inlined
-def _width(dense: int) -> int:
-    return (dense + LANES - 1) // LANES * LANES
 
 
 def levels_space(dense: int, levels: int) -> tuple[Array, Array]:
     """Each level's sums with the dense columns, and a vector's worth of rows."""
-    width = -(-dense // LANES) * LANES
+    width = padded(dense)
     if not levels:
         return np.empty(0), np.empty(0)
     return aligned_zeros(2 * levels * width), aligned_zeros(2 * LANES * width)
@@ -38,7 +33,7 @@ def add_levels(
     weighted: int,
 ) -> None:
     """Add to `level_sums`, and for levels of different categories to the packed `sums`."""
-    width, lows = _width(dense), len(by_row) >> 1
+    width, lows = padded(dense), len(by_row) >> 1
     for first in range(0, rows if len(level_sums) else 0, LANES):
         for part in range(2 if weighted else 1):
             for j in range(0, width, LANES):  # whatever lies past `dense` is summed but never read
@@ -63,7 +58,7 @@ def add_levels(
 def move_level_sums(sums: Array, level_sums: Array, dense: int, k: int) -> None:
     """Write `level_sums` into a packed triangle, and empty them."""
     for level in range(dense, k):
-        start = (level - dense) * _width(dense)
+        start = (level - dense) * padded(dense)
         for j in range(dense):
             store(sums, packed(level, j), get_pair(level_sums, start + j))
         store(sums, packed(level, level), get_pair(level_sums, start))

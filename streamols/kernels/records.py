@@ -10,7 +10,7 @@ moves there. Centring therefore cancels at most four of the bits that the sums c
 
 import numpy as np
 
-from .compiling import helper, inlined, kernel
+from .compiling import anywhere, helper, inlined, kernel
 from .limits import LARGEST_SUM
 from .memory import get, get_pair, load_pair, store
 from .vectors import LANES, exact_sum, high_part
@@ -23,6 +23,12 @@ def aligned_zeros(count: int) -> Array:
     raw = np.zeros(count + 8)
     start = -raw.ctypes.data % 64 // 8
     return raw[start : start + count]
+
+
+@anywhere
+def padded(count: int) -> int:
+    """The least count that is not smaller and fills whole vectors."""
+    return (count + LANES - 1) // LANES * LANES
 
 
 def record_size(columns: int) -> int:

@@ -20,19 +20,21 @@ from .compiling import helper, inlined
 from .limits import SMALLEST_SUM
 from .memory import get, get_pair, load, load_pair, store
 from .one_solve import Factor
-from .records import Array
+from .records import Array, padded
 from .vectors import LANES, high_part, lane_max, larger, pair, rounded, splat
 
-(SLOTS, LEVELS, SIZE, TERMS, INTERCEPT, HALF_LIFE, BY_ROWS, FREQUENCY) = range(8)
-(CLOCK, WEIGHT, COUNT, WEAR, LENGTH, DURATION, NOW, HORIZON) = range(8, 16)
-(FOLLOWED, DEPARTED, LEVERAGE) = range(16, 19)
+(SLOTS, MATRIX_START, SIZE, TERMS, INTERCEPT, HALF_LIFE, BY_ROWS, FREQUENCY) = range(8)
+(CLOCK, WEIGHT, COUNT, WEAR, LENGTH, DURATION, NOW, UNLISTED) = range(8, 16)
+(LEVEL_PLAN, FOLLOWED, DEPARTED, LEVERAGE) = range(16, 20)
 HEADER = 24
 _MOST_WEAR, _MARGIN = 2.0**16, 256.0
-_PIVOT, _ROW, _SQUARES, _TOTALS, _SHARE, _KEPT = range(6)
-_EXTRA_ROWS = 6
+# A kept term's pivot is held as its inverse. _LIMIT and _PER_SQUARE date from the last rebuild.
+_PIVOT, _ROW, _SQUARES, _TOTALS, _LIMIT, _PER_SQUARE, _KEPT = range(7)
+_EXTRA_ROWS = 7
 
-# In the plan, a slot has the start and end of its terms, and one of these.
-NUMBER, CATEGORY, CATEGORY_WITH_REFERENCE = range(3)
+# In the plan, a slot has the start and end of its terms, and one of these. Every row so far has a
+# level of a complete category, so one with none changes the terms.
+NUMBER, CATEGORY, COMPLETE_CATEGORY = range(3)
 # A level has its term's place, or one of these.
 REFERENCE, UNSEEN = -1, -2
 
@@ -40,7 +42,7 @@ REFERENCE, UNSEEN = -1, -2
 class Departures(NamedTuple):
     """The rows that will leave a window first, in order, each as its weight, position and slots.
 
-    A position is a time, or counts the rows offered. `now` is the greatest so far, and `horizon`
+    A position is a time, or counts the rows offered. `now` is the greatest so far, and `unlisted`
     the least among the window's other rows.
     """
 
@@ -48,11 +50,7 @@ class Departures(NamedTuple):
     length: int = 0
     duration: float = 0.0
     now: float = 0.0
-    horizon: float = np.inf
-
-
-def _pitch(size: int) -> int:
-    return -(-size // LANES) * LANES
+    unlisted: float = np.inf
 
 
 def new_work(
@@ -69,11 +67,14 @@ def new_work(
 
     `settings` are the intercept, the half-life, whether that is in rows, and frequency weights.
     """
-    size, pitch, slots = factor.size, _pitch(factor.size), len(slot_plan)
-    start = HEADER + 4 * slots + len(level_plan)
+    size, pitch, slots = factor.size, padded(factor.size), len(slot_plan)
+    levels = HEADER + 4 * slots
+    start = levels + len(level_plan)
     work = np.zeros(start + 2 * (size + _EXTRA_ROWS) * pitch)
-    work[:CLOCK] = slots, len(level_plan), size, factor.terms, *settings
-    work[CLOCK:FOLLOWED] = clock, totals[0], count, 1.0, *departures[1:]
+    work[:CLOCK] = slots, start, size, factor.terms, *settings
+    work[CLOCK:LENGTH] = clock, totals[0], count, 1.0
+    work[LENGTH], work[DURATION], work[NOW] = departures.length, departures.duration, departures.now
+    work[UNLISTED], work[LEVEL_PLAN] = departures.unlisted, levels
     work[HEADER + slots : start] = [*(item for plan in slot_plan for item in plan), *level_plan]
     matrix = work[start:].reshape(2, -1, pitch)[:, :, :size]
     matrix[:, :size] = factor.lower().T.parts
@@ -88,9 +89,9 @@ def new_work(
         np.clip(pivots / 2, limits, limits * _MARGIN),
         np.clip(pivots * 2, limits / _MARGIN, limits),
     )
-    # It grows with the term's squares, unless it is only the floor that underflow sets.
-    extra[_SHARE], is_relative = factoring.SUMS_ROUNDING**2, limits > SMALLEST_SUM * _MARGIN
-    np.divide(limits, squares, extra[_SHARE], where=is_relative & (squares > 0))
+    is_underflow = limits <= SMALLEST_SUM * _MARGIN  # a floor, which will not grow with the rows
+    extra[_LIMIT] = np.where(is_underflow, factoring.SUMS_ROUNDING**2 * squares, limits)
+    np.divide(1.0, squares, extra[_PER_SQUARE], where=squares > SMALLEST_SUM)
     return work, extra[_PIVOT]
 
 
@@ -110,8 +111,8 @@ def expand(work: Array, matrix: Array, values: Array, pitch: int, learning: bool
             continue
         place = REFERENCE if value == 0.0 else UNSEEN
         if value > 0.0:
-            place = int(get(work, HEADER + 4 * slots + int(value) - 1))
-        if learning and (place == UNSEEN or (value == 0.0 and kind == CATEGORY_WITH_REFERENCE)):
+            place = int(get(work, int(work[LEVEL_PLAN] + value) - 1))
+        if learning and (place == UNSEEN or (value == 0.0 and kind == COMPLETE_CATEGORY)):
             return False
         if place >= 0:
             store(matrix, row + place, 1.0)
@@ -145,17 +146,23 @@ def rotate_in(work: Array, matrix: Array, pitch: int, row_weight: float, decay: 
         store(matrix, squares + at, after)
         store(matrix, totals + at, load(matrix, totals + at) * decay + x * row_weight)
     spread, weight = pair(1.0 / row_weight, 0.0), row_weight
+    # A limit is a sum over the norms of its term and the kept ones before it. So it has grown no
+    # more than the `most` of theirs, and no less than the `least`.
+    least, most = np.inf, 0.0
     for j in range(0 if work[INTERCEPT] else 1, size):
         value = get_pair(matrix, row + j)
-        limit = get(matrix, extra + _SHARE * pitch + j) * get(matrix, squares + j) + SMALLEST_SUM
+        grown = get(matrix, squares + j) * get(matrix, extra + _PER_SQUARE * pitch + j)
+        limit = get(matrix, extra + _LIMIT * pitch + j)
         if not get(matrix, extra + _KEPT * pitch + j):
+            limit = limit * min(least, grown) + SMALLEST_SUM
             pivot = get(matrix, extra + j) * decay + weight * high_part(value) * high_part(value)
             wear = max(wear, _shrinkage(get(matrix, extra + j), pivot, limit)) if removes else wear
             store(matrix, extra + j, max(pivot, 0.0))
             if j < terms and not pivot <= limit:
                 return False
             continue
-        inverse = get_pair(matrix, extra + j) * growth
+        least, most = min(least, grown), max(most, grown)
+        limit, inverse = limit * most + SMALLEST_SUM, get_pair(matrix, extra + j) * growth
         if high_part(value) != 0.0:
             scaled = inverse * value
             wider = spread + scaled * value

@@ -10,7 +10,7 @@ from .compiling import entry_point, inlined
 from .fields import FIELDS, MATRIX, read_dict
 from .memory import get
 from .objects import OBJECT, address_of
-from .records import Array, fill
+from .records import Array, fill, padded
 from .rotations import (
     BY_ROWS,
     CLOCK,
@@ -21,18 +21,17 @@ from .rotations import (
     FREQUENCY,
     HALF_LIFE,
     HEADER,
-    HORIZON,
     LENGTH,
-    LEVELS,
+    MATRIX_START,
     NOW,
     SIZE,
     SLOTS,
     TERMS,
+    UNLISTED,
     expand,
     predict_expanded,
     rotate_in,
 )
-from .vectors import LANES
 
 
 @inlined
@@ -70,14 +69,14 @@ def _slide(work: Array, matrix: Array, pitch: int, time: float, departures: Arra
     position = time if work[DURATION] else work[NOW] + 1.0
     if position != position:
         return True
-    work[NOW], work[HORIZON] = max(work[NOW], position), min(work[HORIZON], position)
+    work[NOW], work[UNLISTED] = max(work[NOW], position), min(work[UNLISTED], position)
     last = cutoff(work[NOW], work[DURATION]) if work[DURATION] else position - work[LENGTH]
     at = int(work[DEPARTED])
-    while at < len(departures) and departures[at, 1] <= last < work[HORIZON]:
+    while at < len(departures) and departures[at, 1] <= last < work[UNLISTED]:
         if not _learn(work, matrix, pitch, departures[at], -1.0):
             return False
         work[DEPARTED] = at = at + 1
-    return last < work[HORIZON]
+    return last < work[UNLISTED]
 
 
 @entry_point(types.float64[::1], MATRIX, types.intp, MATRIX, FIELDS, OBJECT)
@@ -88,9 +87,8 @@ def predictor(
 
     NaN means that the factor must be rebuilt. An event is its weight, its time and its slots.
     """
-    slots, size, terms = int(work[SLOTS]), int(work[SIZE]), int(work[TERMS])
-    pitch = (size + LANES - 1) // LANES * LANES
-    matrix = work[HEADER + 4 * slots + int(work[LEVELS]) :]
+    size, terms = int(work[SIZE]), int(work[TERMS])
+    pitch, matrix = padded(size), work[int(work[MATRIX_START]) :]
     for at in range(int(work[FOLLOWED]), count):
         if not _learn(work, matrix, pitch, events[at], 1.0):
             return np.nan

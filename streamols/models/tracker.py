@@ -13,7 +13,7 @@ from ..inputs.events import as_mapping, feature_fields
 from ..inputs.schema import Lookup
 from ..kernels import rotations, tracking
 from ..kernels.fields import Fields
-from ..kernels.rotations import HEADER
+from ..kernels.rotations import CATEGORY, COMPLETE_CATEGORY, HEADER
 from ..kernels.tally import COUNT
 from ..solving import figures
 from ..solving.design import Design
@@ -183,7 +183,7 @@ class Tracker:
                 self._slot_plan.append((at, at + 1, rotations.NUMBER))
             else:
                 span = design.span(name)
-                kind = rotations.CATEGORY + (name in design.references)
+                kind = COMPLETE_CATEGORY if name in design.complete else CATEGORY
                 self._slot_plan.append((span.start, span.stop, kind))
         self._level_plan = [
             places.get(len(schema.numbers) + code, rotations.REFERENCE)

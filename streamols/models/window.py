@@ -26,6 +26,7 @@ from .single import SingleModel
 from .storage import Header
 
 _DEPARTURES_AT_ONCE = 512
+_WEIGHT, _TIME, _POSITION = -3, -2, -1  # the last columns of the rows that are held
 
 
 class Window(SingleModel):
@@ -87,7 +88,7 @@ class Window(SingleModel):
         if not rows.count:
             return
         matrix = rows.matrix(spare=1)
-        times, positions = matrix[:, -2], matrix[:, -1]
+        times, positions = matrix[:, _TIME], matrix[:, _POSITION]
         if schema.options.half_life and not schema.timed:
             times[:] = self._used + np.cumsum(rows.usable() > 0.0)
             self._used = float(times[-1])
@@ -104,7 +105,7 @@ class Window(SingleModel):
         """Rows are summed only when solving, too late to refuse one whose products overflow."""
         if schema.options.robust:
             try:
-                rows.usable(1e49)
+                replace(rows, times=None).usable(1e49)
             except OutOfRange as error:
                 raise named(
                     Overflow((error.column + 1) * (error.column < len(schema.numbers))), schema
@@ -150,13 +151,13 @@ class Window(SingleModel):
         """What a `Tracker` needs to follow the window without solving it."""
         with self._lock:
             self._flush()
-            schema, (parts, horizon) = self._schema, self._runs.oldest(_DEPARTURES_AT_ONCE)
+            schema, (parts, unlisted) = self._schema, self._runs.oldest(_DEPARTURES_AT_ONCE)
             matrix = np.concatenate([np.empty((0, schema.shape.inputs + 1)), *parts])
-            matrix[np.isnan(matrix[:, -2]), -3] = 0.0  # a row with no time was never used
+            matrix[np.isnan(matrix[:, _TIME]), _WEIGHT] = 0.0  # a row with no time was never used
             places = {name: at for at, name in enumerate(schema.inputs)}
-            columns = [-3, -1, *(places[name] for name in [*schema.targets, *schema.features])]
-            rows = matrix[np.argsort(matrix[:, -1])].take(columns, axis=1)
-            return Departures(rows, self.size, self.duration, self._now, horizon)
+            slots = [places[name] for name in [*schema.targets, *schema.features]]
+            rows = matrix[np.argsort(matrix[:, _POSITION])].take([_WEIGHT, _POSITION, *slots], 1)
+            return Departures(rows, self.size, self.duration, self._now, unlisted)
 
     def __add__(self, other: object) -> NoReturn:
         raise StateError("windows cannot merge: each has dropped rows that the other's end needs")
@@ -175,9 +176,9 @@ class Window(SingleModel):
         window._now, window._cutoff, window._used, window._late = marks = numbers[:4].tolist()
         require(all(mark < math.inf for mark in marks) and min(marks[2:]) >= 0, "a bad clock")
         matrix = np.array(numbers[4:].reshape(-1, schema.shape.inputs + 1), np.float64)
-        Rows.from_matrix(matrix[:, :-1], weighted=True, timed=True).usable()
-        codes = np.nan_to_num(matrix[:, len(schema.numbers) : -3])
+        Rows.from_matrix(matrix[:, :_POSITION], weighted=True, timed=True).usable()
+        codes = np.nan_to_num(matrix[:, len(schema.numbers) : _WEIGHT])
         require(np.isin(codes, np.arange(len(schema.levels) + 1)).all(), "a stray level")
-        require((matrix[:, -1] > window._cutoff).all(), "a row outside the window")
+        require((matrix[:, _POSITION] > window._cutoff).all(), "a row outside the window")
         window._runs.add(matrix)
         return window

@@ -37,6 +37,7 @@ class Design:
     labels: dict[Hashable, list[str]]
     references: dict[Hashable, str] = field(default_factory=dict)
     seen: frozenset[tuple[Hashable, str]] = frozenset()
+    complete: frozenset[Hashable] = frozenset()  # the categories that no row lacks
 
     @property
     def intercept(self) -> bool:
@@ -80,16 +81,19 @@ class Design:
             out[:, span] = empty = (counts[:, span] <= 0.0) | (weights[:, span] <= SMALLEST_SUM)
             is_slight = empty | (weights[:, span] < _SLIGHT * weights[:, :1])
             if labels and not penalised:
-                complete = counts[:, span].sum(axis=1) >= counts[:, 0] * (1 - 1e-12)
-                complete |= not self.schema.options.sparse
-                lacking = weights[:, 0] - weights[:, span].sum(axis=1)
-                complete |= lacking < _SLIGHT * weights[:, 0]
+                complete = self._is_complete(span, counts, weights)
                 first = np.argmin(is_slight, axis=1)
                 if feature in chosen:
                     first = np.where(is_slight[:, chosen[feature]], first, chosen[feature])
                 out[slots, span.start + first] |= complete & has_constant
                 has_constant |= complete
         return out
+
+    def _is_complete(self, span: slice, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Whether all rows, or all but a slight weight of them, have one of a category's levels."""
+        complete = counts[:, span].sum(axis=1) >= counts[:, 0] * (1 - 1e-12)
+        complete |= not self.schema.options.sparse
+        return complete | (weights[:, 0] - weights[:, span].sum(axis=1) < _SLIGHT * weights[:, 0])
 
     def _reference_places(self, reference: Reference) -> dict[Hashable, int]:
         places = {}
@@ -110,10 +114,10 @@ class Design:
         if not self.labels and not reference:
             return self
         weights = sums.diagonal
-        keep = ~self.unused_levels(sums.filled, weights, penalised=penalised, reference=reference)[
-            0
-        ]
-        present = ((sums.filled > 0.0) & (weights > SMALLEST_SUM))[0, self.order[:-1]]
+        unused = self.unused_levels(sums.filled, weights, penalised=penalised, reference=reference)
+        counts, weights = sums.filled[:, self.order[:-1]], weights[:, self.order[:-1]]
+        keep, present = ~unused[0], ((counts > 0.0) & (weights > SMALLEST_SUM))[0]
+        complete = [f for f in self.labels if self._is_complete(self.span(f), counts, weights)[0]]
         seen, references = set(), {}
         for feature, labels in self.labels.items():
             for at, label in enumerate(labels, self.span(feature).start):
@@ -128,6 +132,7 @@ class Design:
             owners=[owner for owner, kept in zip(self.owners, keep, strict=True) if kept],
             references=references,
             seen=frozenset(seen),
+            complete=frozenset(complete),
         )
 
 

@@ -4,6 +4,7 @@ import datetime as dt
 import sys
 from collections import OrderedDict, defaultdict
 from decimal import Decimal
+from enum import Enum
 from fractions import Fraction
 
 import numpy as np
@@ -15,7 +16,12 @@ from tests.oracles import BX, BY
 
 VALUES = [2.5, -1, -1.0, True, 2**70, 10**400, np.float32(0.1), np.int32(7), np.uint8(3), 1e60]
 VALUES += [Decimal("1.5"), Fraction(1, 3), None, np.nan, np.inf, 1e101, "1.5", "text", [1.0], 1j]
-VALUES += [dt.datetime(2024, 1, 1), np.datetime64("2024-01-01"), np.timedelta64(3, "s")]
+VALUES += [
+    Decimal("sNaN"),
+    dt.datetime(2024, 1, 1),
+    np.datetime64("2024-01-01"),
+    np.timedelta64(3, "s"),
+]
 
 ROWS = [{"b": 1.0, "a": 2.0}, {"a": 2.0}, {}, {"a": 2.0, "b": 1.0, "c": 3.0}, {"a": 2.0, "c": 3.0}]
 ROWS += [OrderedDict(b=1.0, a=2.0), defaultdict(float, a=2.0), [2.0, 1.0], (2, 1), [2.0], 2.0]
@@ -60,3 +66,29 @@ def test_no_reference_is_gained_or_lost():
 
     before = counts_after(10)
     assert np.abs(np.subtract(counts_after(1000), before)).max() < 10
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        Enum("Column", {"A": "a"}).A,
+        dt.datetime(2024, 1, 1),
+        np.datetime64("2024-01-01"),
+        np.int8(3),
+    ],
+    ids=repr,
+)
+def test_any_key_is_found_again(name):
+    for options in ({}, {"features": [name]}, {"sparse": True}):
+        acc = so.Accumulator(**options)
+        acc.update_many({name: BX[:2]}, {name: BY[:2]})
+        for x, y in zip(BX[2:], BY[2:], strict=True):
+            acc.update({name: x}, {name: y})
+        assert acc.solve().predict({name: 10}) == pytest.approx(8.2)
+
+
+def test_a_robust_window_takes_any_time():
+    window = so.Window(size=5, robust=True)
+    for x, y in zip(BX, BY, strict=True):
+        window.update(x, y, t=10.0 ** (12 * x))
+    assert window.solve().beta == pytest.approx([2.2, 0.6])
