@@ -5,6 +5,7 @@ python pipelines/batch_fit.py --input examples/nyc_weather.csv \\
 """
 
 import json
+import os
 import tempfile
 from itertools import islice
 
@@ -19,6 +20,10 @@ MOST_SHOWN = 20
 
 
 def build(pipeline, job):
+    if job.onto and os.path.realpath(job.onto) == os.path.realpath(job.output):
+        raise ValueError("--output must differ from --onto, or a rerun would count rows twice")
+    if FileSystems.exists(job.output):
+        ols.read_state(job.output)  # refuses to overwrite what is not a state
     sizes = {"piece_bytes": None} if job.whole_files else {}
     blocks = pipeline | ols.ReadBlocks(job.input, **running.reader_arguments(job), **sizes)
     if job.onto:
@@ -51,8 +56,6 @@ def main():
     parser.add_argument("--onto", help="a saved state to merge the rows onto")
     parser.add_argument("--whole_files", action="store_true", help="never split a file")
     job, flags = parser.parse_known_args()
-    if job.onto and job.onto == job.output:
-        parser.error("--output must differ from --onto, or a rerun would count rows twice")
     if not job.output and any(flag.startswith("--runner") for flag in flags):
         parser.error("--runner needs an --output that its workers can write to")
     if job.half_life and not job.time:

@@ -20,7 +20,7 @@ from apache_beam.utils.timestamp import Timestamp
 from ..errors import DataError
 from ..inputs.options import Span, name_list, positive_span
 from ..models.storage import FilePath
-from .files import codec_of, matching_files, opened, plan, read_piece
+from .files import matching_files, opened, plan, read_piece
 from .formula import Names, check_not_ahead, number
 from .outcomes import Rejected
 from .parsing import Parser, Wanted
@@ -133,7 +133,7 @@ class ReadEvents(beam.PTransform):
     """The rows of one file as dicts, in order, each stamped with its `time` column.
 
     Args:
-        path, columns, text, format, **notation: As for `ReadBlocks`.
+        path, columns, text, **notation: As for `ReadBlocks`.
         time: The column of dates and times, or of seconds since 1970.
         follow: Go on reading a CSV or JSON Lines file as it grows, until it has been idle for
             this long (`math.inf` for ever). The PCollection is then unbounded.
@@ -148,14 +148,13 @@ class ReadEvents(beam.PTransform):
         *,
         time: str,
         text: Names = (),
-        format: str | None = None,
         follow: Span | None = None,
         max_delay: Span = 60.0,
         **notation: Any,
     ) -> None:
         super().__init__()
         self._wanted = Wanted.of(dict.fromkeys([*name_list(columns), time]), text, **notation)
-        self._path, self._time, self._format = os.fspath(path), time, format
+        self._path, self._time = os.fspath(path), time
         self._idle = follow if follow in (None, math.inf) else positive_span(follow, "follow")
         self._delay = positive_span(max_delay, "max_delay") if max_delay else 0.0
 
@@ -164,11 +163,12 @@ class ReadEvents(beam.PTransform):
         if len(files) > 1:
             raise ValueError(f"{self._path} matches {len(files)} files; events come from one")
         ((path, size),) = files.items()
-        pieces = plan(path, size, self._wanted, self._format, None, live=self._idle is not None)
+        pieces = plan(path, size, self._wanted, None, live=self._idle is not None)
         if self._idle is None:
             return pipeline | beam.Create(pieces) | beam.FlatMap(_replay, self._wanted, self._time)
         parser = pieces[0].parser if pieces else None
-        if parser is None or codec_of(path) or pieces[0].encoding:
+        lacks_header = parser and not parser.is_csv and path.lower().endswith((".csv", ".tsv"))
+        if parser is None or lacks_header or not pieces[0].is_plain:
             raise DataError(f"{path}: only plain JSON Lines, or CSV with a header, can be followed")
         follow = _Follow(parser, self._time, self._idle, self._delay)  # type: ignore[arg-type]
         rows = pipeline | beam.Create([path]) | beam.ParDo(follow)

@@ -8,10 +8,13 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import PurePath
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import apache_beam as beam
+import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 from apache_beam.io.filesystem import CompressionTypes
@@ -19,14 +22,13 @@ from apache_beam.io.filesystems import FileSystems
 
 from ..errors import DataError
 from ..models.storage import FilePath
-from ..reading.delimited import LONGEST_RECORD, ends_lines_with_returns
+from ..reading.batch import Batch
+from ..reading.delimited import LONGEST_RECORD
+from ..reading.formats import PARQUET, codec_of, columnar_magic, ends_lines_with_returns
 from .formula import Names
 from .parsing import Parser, Wanted
 
-_FORMATS = {".parquet": "parquet", ".pq": "parquet", ".jsonl": "jsonl", ".ndjson": "jsonl"}
-_FORMATS |= {".json": "jsonl", ".csv": "csv", ".tsv": "csv", ".txt": "csv"}
-_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
-_HEAD_BYTES, _BLOCK_BYTES, _PARQUET_ROWS = 1 << 18, 8 << 20, 131_072
+_HEAD_BYTES, _BLOCK_BYTES, _PARQUET_ROWS = 1 << 20, 8 << 20, 131_072
 
 
 @dataclass(frozen=True)
@@ -34,72 +36,66 @@ class Piece:
     """Row groups of a Parquet file, or the lines that begin within some bytes of a text file."""
 
     path: str
-    format: str
     start: int = 0
     stop: int | None = None  # None for the whole file
-    parser: Parser | None = None
-    encoding: str | None = None  # of a file that must be decoded, and so read whole
-
-
-def format_of(path: str, given: str | None) -> str:
-    if given not in (None, *_FORMATS.values()):
-        raise ValueError(f"format must be 'parquet', 'csv' or 'jsonl', not {given!r}")
-    name = PurePath(path.lower())
-    suffix = (name.with_suffix("") if name.suffix in _CODECS else name).suffix
-    if given is None and suffix not in _FORMATS:
-        raise DataError(f"{path}: its name does not tell its format; pass format=")
-    return given or _FORMATS[suffix]
-
-
-def codec_of(path: str) -> str | None:
-    return _CODECS.get(PurePath(path.lower()).suffix)
+    parser: Parser | None = None  # None for Parquet
+    encoding: str | None = None
+    is_plain: bool = True  # neither compressed nor in need of decoding, so it can be split
 
 
 @contextmanager
 def opened(path: str) -> Iterator[Any]:
-    """The file, decompressed. An error in reading it names it."""
+    """The file, as it is stored. An error in reading it names it."""
     with FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED) as file:
         try:
-            codec = codec_of(path)
-            yield io.BufferedReader(pa.CompressedInputStream(file, codec)) if codec else file
+            yield file
         except UnicodeError as error:
             raise DataError(f"{path}: {error}; name the right encoding") from None
         except ValueError as error:
             raise DataError(f"{path}: {error}") from None
+        except OSError as error:
+            raise OSError(f"{path}: {error}") from error
+
+
+def _decompressed(file: Any) -> Any:
+    codec = codec_of(file.peek(1))
+    return io.BufferedReader(pa.CompressedInputStream(file, codec)) if codec else file
 
 
 def matching_files(patterns: Iterable[str]) -> dict[str, int]:
     """Each file's size. A file that two patterns match is there once."""
-    sizes = {}
-    for match in FileSystems.match(list(patterns)):
-        if not match.metadata_list:
-            raise FileNotFoundError(f"no file matches {match.pattern}")
-        for file in match.metadata_list:
-            is_local = FileSystems.get_scheme(file.path) is None
-            sizes[os.path.realpath(file.path) if is_local else file.path] = file.size_in_bytes
+    sizes: dict[str, int] = {}
+    for pattern in patterns:
+        is_local = FileSystems.get_scheme(pattern) is None
+        if is_local and Path(pattern).is_file():  # its name may have brackets
+            found = {pattern: Path(pattern).stat().st_size}
+        else:
+            found = {f.path: f.size_in_bytes for f in FileSystems.match([pattern])[0].metadata_list}
+        if not found:
+            raise FileNotFoundError(f"no file matches {pattern}")
+        sizes |= {os.path.realpath(p) if is_local else p: size for p, size in found.items()}
     return dict(sorted(sizes.items()))
 
 
-def plan(
-    path: str, size: int, wanted: Wanted, given: str | None, step: int | None, live: bool = False
-) -> list[Piece]:
+def plan(path: str, size: int, wanted: Wanted, step: int | None, live: bool = False) -> list[Piece]:
     """Pieces of about `step` bytes, or one for the whole file."""
-    kind, encoding = format_of(path, given), wanted.notation.encoding
-    with opened(path) as file:
-        if kind == "parquet":
-            parquet = pq.ParquetFile(file)
-            wanted.columns().locate(parquet.schema_arrow.names)
+    with opened(path) as stored:
+        if magic := columnar_magic(stored.peek(1)):
+            if magic != PARQUET:
+                raise ValueError("Arrow files are not read here; save it as Parquet")
+            parquet = pq.ParquetFile(stored)
+            wanted.cells().columns.locate(parquet.schema_arrow.names)
             count = parquet.num_row_groups
             stride = max(1, count * (step or size) // size)
-            return [Piece(path, kind, i, min(i + stride, count)) for i in range(0, count, stride)]
+            return [Piece(path, at, min(at + stride, count)) for at in range(0, count, stride)]
+        file, encoding = _decompressed(stored), wanted.notation.encoding
         encoding = encoding or ("utf-8" if ends_lines_with_returns(file.peek(1)) else None)
-        head = next(_blocks(file, encoding, _HEAD_BYTES), b"")
-        if kind == "csv" and not head.strip():
-            return []
-        parser = Parser(head, wanted, kind == "csv", live)
-    if step is None or size <= step or codec_of(path) or encoding:
-        return [Piece(path, kind, parser.start, None, parser, encoding)]
-    return [Piece(path, kind, at, at + step, parser) for at in range(parser.start, size, step)]
+        blocks = _blocks(file, encoding, _HEAD_BYTES)
+        parser = Parser(next(blocks, b""), blocks, wanted, live)
+    is_plain = file is stored and not encoding
+    if step is None or size <= step or not is_plain:
+        return [Piece(path, parser.start, None, parser, encoding, is_plain)]
+    return [Piece(path, at, at + step, parser) for at in range(parser.start, size, step)]
 
 
 def _blocks(file: Any, encoding: str | None, size: int) -> Iterator[bytes]:
@@ -114,20 +110,15 @@ def _blocks(file: Any, encoding: str | None, size: int) -> Iterator[bytes]:
 def read_piece(piece: Piece, wanted: Wanted) -> Iterator[Any]:
     with opened(piece.path) as file:
         if (parser := copy.deepcopy(piece.parser)) is None:
-            parquet = pq.ParquetFile(file)
-            header = parquet.schema_arrow.names
-            places = wanted.columns().locate(header)
-            names, groups = (
-                [header[at] for at in places.values()],
-                range(piece.start, piece.stop or 0),
-            )
-            for batch in parquet.iter_batches(_PARQUET_ROWS, groups, names):
-                yield pa.table(batch.select(names).columns, list(places))
+            yield from _row_groups(pq.ParquetFile(file), piece, wanted)
         elif piece.stop is not None:
-            yield from parser.parse(_lines_of(file, piece, piece.start == parser.start), True)[0]
+            lines = _lines_of(file, piece, parser)
+            if file.read(4096).strip(b' \t\r\n",;|'):
+                parser.expect_more_rows()
+            yield from parser.parse(lines, True)[0]
         else:
             rest, start = b"", piece.start
-            for block in _blocks(file, piece.encoding, _BLOCK_BYTES):
+            for block in _blocks(_decompressed(file), piece.encoding, _BLOCK_BYTES):
                 if len(rest) > LONGEST_RECORD:
                     raise DataError(f"a quoted cell is over {LONGEST_RECORD >> 20} MB long")
                 records, size = parser.parse(data := rest + block[start:], False)
@@ -136,15 +127,27 @@ def read_piece(piece: Piece, wanted: Wanted) -> Iterator[Any]:
             yield from parser.parse(rest, True)[0]
 
 
-def _lines_of(file: Any, piece: Piece, is_first: bool) -> bytes:
-    file.seek(piece.start if is_first else piece.start - 1)
-    if not is_first:
+def _row_groups(parquet: Any, piece: Piece, wanted: Wanted) -> Iterator[Any]:
+    cells, header = wanted.cells(typed=True), parquet.schema_arrow.names
+    places = cells.columns.locate(header)
+    names = [header[at] for at in places.values()]
+    for batch in parquet.iter_batches(_PARQUET_ROWS, range(piece.start, piece.stop or 0), names):
+        frame = pl.DataFrame(pa.table(batch.select(names).columns, list(places)))
+        converted = cells.convert(Batch(frame, np.arange(len(frame))))
+        yield from wanted.records(converted, partial(frame.row, named=True))
+
+
+def _lines_of(file: Any, piece: Piece, parser: Parser) -> bytes:
+    if piece.start == parser.start:
+        file.seek(piece.start)
+    else:
+        file.seek(piece.start - 1)
         file.readline()  # it began in the piece before
     data = file.read(max(piece.stop - file.tell(), 0))
     if data and not data.endswith(b"\n"):
         data += file.readline()
     # The first piece to end inside a quoted cell began outside one, so its count is odd.
-    if piece.format == "csv" and data.count(b'"') % 2:
+    if parser.is_csv and data.count(b'"') % 2:
         raise DataError(
             "a quoted cell spans lines, or a quote is unmatched, so the file cannot be read in "
             "pieces; pass piece_bytes=None (--whole_files in a job)"
@@ -161,7 +164,6 @@ class ReadBlocks(beam.PTransform):
         patterns: One path or glob on any of Beam's file systems, or several.
         columns: The columns to read.
         text: Those that hold levels or keys. The rest hold numbers, dates or times.
-        format: "parquet", "csv" or "jsonl"; by default, as each file's name says.
         piece_bytes: The size of a worker's share of a file. None reads each file whole.
         **notation: `sep`, `decimal`, `date_order`, `encoding` and `missing`, as the command line
             takes them. They are needed only where an error asks for one.
@@ -173,7 +175,6 @@ class ReadBlocks(beam.PTransform):
         columns: Names,
         *,
         text: Names = (),
-        format: str | None = None,
         piece_bytes: int | None = 32 << 20,
         **notation: Any,
     ) -> None:
@@ -182,7 +183,7 @@ class ReadBlocks(beam.PTransform):
             raise ValueError(f"piece_bytes must be positive or None, not {piece_bytes!r}")
         listed = [patterns] if isinstance(patterns, str | os.PathLike) else patterns
         self._patterns = [os.fspath(pattern) for pattern in listed]
-        self._settings = Wanted.of(columns, text, **notation), format, piece_bytes
+        self._settings = Wanted.of(columns, text, **notation), piece_bytes
 
     def expand(self, pipeline: Any) -> Any:
         files, settings = matching_files(self._patterns), self._settings

@@ -25,7 +25,8 @@ class Rejected:
     def to_json(self) -> str:
         row = {str(k): v for k, v in self.row.items()} if isinstance(self.row, dict) else self.row
         key = {} if self.key is None else {"key": self.key}
-        return json.dumps({"reason": self.reason, "row": row} | key, default=str)
+        lenient = json.dumps({"reason": self.reason, "row": row} | key, default=str)
+        return json.dumps(json.loads(lenient, parse_constant=str))  # JSON has no bare Infinity
 
 
 class Outcomes:

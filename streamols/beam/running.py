@@ -17,6 +17,7 @@ from apache_beam.options.pipeline_options import PipelineOptions, StandardOption
 from ..inputs.values import to_number
 from ..reading.arguments import read_span, split_names
 from ..reading.batch import Notation
+from ..reading.columns import matching
 from ..text import printable
 
 EMBEDDED = "FnApiRunner"
@@ -62,12 +63,11 @@ def job_parser(description: str | None, *, events: bool = False) -> argparse.Arg
     )
     add = parser.add_argument
     add("--input", required=True, nargs=None if events else "+", help="Parquet, CSV or JSON Lines")
-    add("--format", choices=["parquet", "csv", "jsonl"], help="default: as the name says")
     add("--sep", help="the separator, if not , ; | or tab")
     add("--decimal", choices=[".", ","], metavar="CHAR", help="the decimal mark")
     add("--date-order", "--date_order", choices=["dmy", "mdy"], help="how to read 01/02/2024")
     add("--encoding", help="if not UTF-8")
-    add("--missing", type=split_names, default=[], help="the words for no value")
+    add("--missing", type=split_names, help="the words or numbers for no value")
     add("-y", "--target", required=True)
     add("-x", "--features", required=True, type=split_names, help="separated by commas")
     add("--categories", type=split_names, default=[], help="the features that are not numbers")
@@ -86,16 +86,22 @@ def job_parser(description: str | None, *, events: bool = False) -> argparse.Arg
 
 def model_arguments(job: argparse.Namespace) -> dict[str, Any]:
     """For `FitGlobally`, `FitPerKey` and `PredictThenLearn`."""
-    shared = "target", "features", "categories", "weight", "weights", "time", "half_life", "robust"
-    return {name: getattr(job, name) for name in shared} | {"intercept": not job.no_intercept}
+    shared = "target", "features", "weight", "weights", "time", "half_life", "robust"
+    derived = {"categories": _categories(job), "intercept": not job.no_intercept}
+    return {name: getattr(job, name) for name in shared} | derived
+
+
+def _categories(job: argparse.Namespace) -> list[str]:
+    """As the features spell them."""
+    return [found for name in job.categories for found in matching(name, job.features) or [name]]
 
 
 def reader_arguments(job: argparse.Namespace) -> dict[str, Any]:
     """For `ReadBlocks`, or for `ReadEvents` if the parser was for events."""
     columns = dict.fromkeys(filter(None, [job.target, *job.features, job.weight, job.time]))
     # A key that is also a numeric feature has to be read as a number.
-    text = dict.fromkeys(job.categories + [name for name in job.by if name not in columns])
-    arguments = {"columns": list(columns), "text": list(text), "format": job.format}
+    text = dict.fromkeys(_categories(job) + [name for name in job.by if name not in columns])
+    arguments = {"columns": list(columns), "text": list(text)}
     arguments |= {field.name: getattr(job, field.name) for field in fields(Notation)}
     if "follow" in job:
         arguments |= {"time": job.time, "follow": job.follow, "max_delay": job.max_delay}

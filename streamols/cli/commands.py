@@ -28,8 +28,8 @@ def _examples(*lines: str) -> str:
 def streamols() -> None:
     """Exact least squares on data of any size, or data that never end.
 
-    A SOURCE is a CSV, TSV or JSON Lines file (plain, gzip or zstd), a Parquet or Arrow file, a
-    folder, a glob, - for standard input, or kafka://host:port/topic.
+    A SOURCE is a CSV, TSV or JSON Lines file (plain, gzip, bzip2 or zstd), a Parquet or Arrow
+    file, a folder, a glob, - for standard input, or kafka://host:port/topic.
     """
 
 

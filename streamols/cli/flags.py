@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 from collections.abc import Callable
 from dataclasses import fields
 from datetime import timedelta
@@ -12,7 +11,7 @@ from typing import Any, TypeVar
 import click
 from click import option
 
-from ..reading.arguments import read_span, split_names
+from ..reading.arguments import read_encoding, read_separator, read_span, split_names
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Record = TypeVar("Record")
@@ -32,11 +31,12 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return decorate
 
 
-def names(*declarations: str, help: str) -> Callable[[Command], Command]:
+def names(*declarations: str, help: str, absent: Any = ()) -> Callable[[Command], Command]:
     """A flag that takes names with commas between them, and may be repeated."""
 
-    def split(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(name for text in given for name in split_names(text)))
+    def split(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> Any:
+        listed = tuple(dict.fromkeys(name for text in given for name in split_names(text)))
+        return listed if given else absent
 
     return option(*declarations, multiple=True, metavar="A,B", callback=split, help=help)
 
@@ -45,21 +45,6 @@ def span(text: str) -> float | timedelta:
     if not (length := read_span(text)):
         raise ValueError(f"{text!r} is not positive")
     return length
-
-
-def _separator(text: str) -> str:
-    found = {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
-    if len(found.encode()) != 1 or found in '"\r\n':
-        raise ValueError("it must be one ASCII character, or tab or space")
-    return found
-
-
-def _encoding(name: str) -> str:
-    try:
-        "".encode(name)
-        return codecs.lookup(name).name
-    except LookupError:
-        raise ValueError(f"{name!r} is not a known encoding") from None
 
 
 def _levels(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -120,11 +105,11 @@ model = together(
 reading = together(
     option("--follow/--no-follow", default=None, help="Wait for more rows (on for Kafka)."),
     option("--skip-bad", is_flag=True, help="Report and count a file's bad rows, and go on."),
-    option("--sep", type=_separator, metavar="CHAR", help="The separator, if not , ; | or tab."),
+    option("--sep", type=read_separator, metavar="CHAR", help="If not , ; | or tab."),
     option("--decimal", type=click.Choice([".", ","]), metavar="CHAR", help="The decimal mark."),
     option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How to read 01/02/2024."),
-    option("--encoding", type=_encoding, metavar="NAME", help="If not UTF-8."),
-    names("--missing", help="The words for no value, in place of NA, N/A, null and the like."),
+    option("--encoding", type=read_encoding, metavar="NAME", help="If not UTF-8."),
+    names("--missing", help="Words or numbers for no value, in place of NA and such.", absent=None),
     option("--kafka", multiple=True, metavar="KEY=VALUE", help="A Kafka client setting."),
     option("--kafka-config", metavar="FILE", help="Such settings, one on each line."),
     option("--allow-gaps", is_flag=True, help="Go on though Kafka events expired unread."),

@@ -130,9 +130,7 @@ def learn(
         table = (lambda: preview(learner.saved)) if feed.live else None
         display = stack.enter_context(Display(feed.size, table))
         try:
-            import_module(
-                "scipy.special"
-            )  # the report needs it, and now the reading hides the wait
+            import_module("scipy.special")  # for the report, while the reading hides the wait
             for batch in feed:
                 if batch is not None:
                     learner.learn(batch, feed)

@@ -83,7 +83,6 @@ class Report(Destination):
         return frame.with_columns(pvalue=p_values, low=low, high=high)
 
     def _text(self, fit: Any, saved: Saved) -> str:
-
         parts = ["\n".join([fit.summary(self.level, self.sequential), *_bad_rows(saved)])]
         for text in self.tests:
             test = fit.test(text)
@@ -100,7 +99,6 @@ class Report(Destination):
         return "\n\n".join(parts)
 
     def _figures(self, fit: Any) -> dict[str, Any]:
-
         figures = fit.to_dict(self.level, self.sequential)
         for text in self.tests:
             test = fit.test(text)
@@ -141,7 +139,6 @@ class Report(Destination):
         raise errors[0]
 
     def _groups_text(self, fits: Any, saved: Saved, most: int | None) -> str:
-
         title = f"One fit for each {', '.join(map(str, saved.keys)) or 'key'}"
         if not fits:
             return "\n".join(map(printable, [f"{title}: no groups.", *_group_notes(saved)]))
@@ -160,7 +157,7 @@ class Report(Destination):
                 row |= dict.fromkeys({*keys, "nobs", "r2", "reason"} & row.keys())
             table.append(list(map(cell_text, row.values())))
             previous = key
-        note = f"{len(fits):,} groups. Standard errors: {first.cov_type or 'none'}."
+        note = f"Groups: {len(fits):,}. Standard errors: {first.cov_type or 'none'}."
         note += f" Intervals: {self.level * 100:g}%." * bool(first.cov_type)
         heading = f"{first.method}: {first.target}. {title}"
         return Summary.of(heading, [], table, [note, *_group_notes(saved)])

@@ -53,8 +53,8 @@ class Saved:
 
     def prime(self, columns: Columns) -> None:
         """Tell the readers what earlier rows showed of these columns."""
-        for name in (name for name in columns.asked if name not in columns.kept):
-            if name in self.kinds:
+        for name, kind in columns.kinds.items():
+            if name in self.kinds and kind is not Kind.KEPT:
                 columns.kinds[name] = self.kinds[name]
         for name, level in self.model.state().schema.levels:
             columns.spellings.setdefault(name, {})[level_key(level)] = level

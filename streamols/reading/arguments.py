@@ -1,5 +1,6 @@
-"""Lists of names and spans of time, as they are typed on a command line."""
+"""Names, spans of time, separators and encodings, as they are typed on a command line."""
 
+import codecs
 import csv
 import re
 from datetime import timedelta
@@ -24,3 +25,18 @@ def read_span(text: str) -> float | timedelta:
         return timedelta(seconds=float(parts[1]) * _SECONDS[parts[2]])
     except OverflowError:
         raise ValueError(f"{text!r} is too long a time") from None
+
+
+def read_separator(text: str) -> str:
+    found = {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
+    if len(found.encode()) != 1 or found in '"\r\n':
+        raise ValueError("a separator must be one ASCII character, or tab or space")
+    return found
+
+
+def read_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+        return codecs.lookup(name).name
+    except LookupError:
+        raise ValueError(f"{name!r} is not a known encoding") from None

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from .arguments import read_encoding, read_separator
+
 
 @dataclass(frozen=True)
 class Notation:
@@ -18,13 +20,15 @@ class Notation:
     decimal: str | None = None
     date_order: str | None = None
     encoding: str | None = None
-    missing: Sequence[str] = ()
+    missing: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ",") or self.date_order not in (None, "dmy", "mdy"):
             raise ValueError("decimal must be '.' or ',', and date_order 'dmy' or 'mdy'")
         if isinstance(self.missing, str):
             raise ValueError("missing must be a list of words")
+        object.__setattr__(self, "sep", self.sep and read_separator(self.sep))
+        object.__setattr__(self, "encoding", self.encoding and read_encoding(self.encoding))
 
 
 class Fault(NamedTuple):

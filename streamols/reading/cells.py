@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ..inputs.values import out_of_range
+from ..inputs.values import out_of_range, reads_as_number
 from ..kernels.limits import LARGEST_VALUE
 from .batch import Batch, Fault, Notation
 from .columns import UNSETTLED, Columns, Kind, level_key
@@ -47,7 +47,8 @@ class Cells:
         self.columns, self._typed = columns, typed
         self.numerals = Numerals(notation.decimal or decimal, grouping or bool(notation.decimal))
         self._dates = Dates(notation.date_order or order)
-        self.missing = ["", *(notation.missing or MISSING)]
+        self.missing = ["", *map(str, MISSING if notation.missing is None else notation.missing)]
+        self._missing_numbers = [float(word) for word in self.missing if reads_as_number(word)]
         self._blank = [*self.missing, *_NEVER_NUMBERS]
 
     @property
@@ -107,9 +108,10 @@ class Cells:
         cause = "is a number among text; pass --categories, or --missing for the words"
         yield levels.filter(is_number).to_list(), cause
         spellings = self.columns.spellings.setdefault(labels.name, {})
+        hint = ", or keep both with --categories" * (labels.name in self.columns.features)
         for level in levels.filter(~is_number).head(_MOST_LEVELS):
             if (first := spellings.setdefault(level_key(level), level)) != level:
-                yield [level], f"is also spelt {first!r}; mend one, or keep both with --categories"
+                yield [level], f"is also spelt {first!r}; mend one{hint}"
 
     def _converted(self, column: pl.Series, batch: Batch, faults: list[Fault]) -> pl.Series:
         name, kind = column.name, self.columns.kinds[column.name]
@@ -123,6 +125,8 @@ class Cells:
             return column
         if kind in (Kind.TEXT, Kind.LABEL):
             labels = as_labels(column)
+            if self._missing_numbers:
+                labels = labels.set(self._is_missing_number(labels), None)
             for levels, cause in self._doubtful_levels(labels) if kind is Kind.TEXT else ():
                 if levels:
                     blame(labels.is_in(levels), cause, ambiguous=True)
@@ -146,7 +150,16 @@ class Cells:
                 blame(failed & self.numerals.have_two_readings(column), cause, ambiguous=True)
                 hint = "a category needs --categories, " * (name in self.columns.features)
                 blame(failed, f"is not a number ({hint}a word for no value needs --missing)")
+        if self._missing_numbers:
+            stored = column if column.dtype == pl.Float32 else values
+            values = values.set(self._is_missing_number(stored), None)
         return values
+
+    def _is_missing_number(self, values: pl.Series) -> pl.Series:
+        """By value, so that -999 is also -999.0, whether it was stored as text or as a number."""
+        dtype = pl.Float32 if values.dtype == pl.Float32 else pl.Float64
+        codes = pl.Series(self._missing_numbers).cast(dtype)
+        return values.cast(dtype, strict=False).is_in(codes.implode()).fill_null(False)
 
 
 def out_of_range_rows(batch: Batch, columns: Columns) -> list[Fault]:

@@ -14,11 +14,13 @@ import polars as pl
 from .batch import Batch, Fault
 from .cells import Cells
 from .columns import Columns, Kind, matching
+from .formats import NOT_UTF8
 from .records import scan
 
 LONGEST_RECORD = 16 << 20
-NOT_UTF8 = "the text is not UTF-8; name its encoding, such as --encoding cp1252 or utf-16"
-_TOTALS = re.compile(rb'(?i)((?:grand |sub)?totals?|sum|summe|average|mean):?[" ]*[,;|\t]')
+_TOTALS = re.compile(
+    rb'(?i)[ \t",;|]*((?:grand |sub)?totals?|sum|summe|average|mean):?[" ]*[,;|\t]'
+)
 _LONGEST_TOTALS = 1 << 16
 _SEPARATORS = ",\t;|"
 _MOST_TITLE_LINES, _ENOUGH_LINES, _MOST_LIVE_LINES = 100, 10, 50
@@ -31,11 +33,6 @@ class Header(NamedTuple):
     separator: str
     size: int
     lines: int
-
-
-def ends_lines_with_returns(start: bytes) -> bool:
-    """Whether a file that starts so has CR alone at the end of its lines, as on an old Mac."""
-    return b"\r" in start[:-3] and b"\n" not in start
 
 
 def _records(lines: list[bytes], separator: str) -> Iterator[tuple[list[str], int]]:
@@ -81,7 +78,7 @@ def find_header(data: bytes, columns: Columns, separator: str | None, final: boo
 
 
 class Delimited:
-    """Parses the blocks below a header."""
+    """Parses the blocks below a header. Unless it `may_end` there, a block has no totals."""
 
     def __init__(self, header: Header, cells: Cells, live: bool) -> None:
         self._cells, self._live, self._separator = cells, live, header.separator
@@ -91,26 +88,38 @@ class Delimited:
         self._named = max(at for at, name in enumerate(header.names, 1) if name.strip())
         self._padding = b' \t\r"' + header.separator.encode()
         self._nulls: list[str] | None = None  # looking for them is slower, so only once needed
+        self.may_end, self._first_rows = not live, b""
         cells.numerals.wary = header.separator == ";"
 
     def parse(self, data: bytes, line: int, final: bool) -> tuple[Batch, int, int]:
         """The whole records of some lines that follow `line`, and the bytes and lines they took."""
+        totals = self._find_totals(data) if self.may_end else None
+        if totals and not final:  # it waits: if any row follows it, it is data
+            data, totals = data[: totals.start()], None
+        if not data:
+            return Batch.empty(), 0, 0
         batch, size, lines = self._quickly(data) or self._carefully(data, final)
-        if not self._live and size == len(data):
-            batch.reject(self._totals(data, batch, lines))
+        place = lines + 1 - data.count(b"\n", totals.start()) if totals else 0
+        if totals and place in batch.places[-1:]:
+            cause = f"{totals[1].decode()!r} marks a row of totals (if it is data, move it up)"
+            batch.reject([Fault(place, cause)])
         batch.places += line
         batch.faults = [fault._replace(place=fault.place + line) for fault in batch.faults]
         return self._cells.convert(batch), size, lines
 
-    def _totals(self, data: bytes, batch: Batch, lines: int) -> list[Fault]:
-        """A spreadsheet's closing row of sums, whose label may be in a column that is not read."""
+    def _find_totals(self, data: bytes) -> re.Match[bytes] | None:
+        """A spreadsheet's closing row of sums, whose label may be in a column that is not read.
+
+        A label that earlier rows have too is a level, as "average" may be.
+        """
         tail = data[-_LONGEST_TOTALS:]
-        rows = tail.rstrip(self._padding + b"\n")
-        label = _TOTALS.match(rows.rpartition(b"\n")[2].lstrip(self._padding))
-        place = lines - tail.count(b"\n", len(rows)) + 1
-        if not label or data.count(label[1]) > 1 or place not in batch.places[-1:]:
-            return []
-        return [Fault(place, f"{label[1].decode()!r} marks a row of totals, which is not data")]
+        end = len(data) - len(tail) + len(tail.rstrip(self._padding + b"\n"))
+        start = data.rfind(b"\n", 0, end) + 1
+        self._first_rows = self._first_rows or data[: min(start, _LONGEST_TOTALS)]
+        found = _TOTALS.match(data, start)
+        if found and found[1] not in self._first_rows and data.find(found[1], 0, start) < 0:
+            return found
+        return None
 
     def _read(self, data: bytes, quoted: bool, numbers: bool) -> pl.DataFrame | None:
         kinds = self._cells.columns.kinds
@@ -136,7 +145,7 @@ class Delimited:
         """With polars reading the numbers, if they are known to be spelt its way."""
         decimal = self._cells.numerals.decimal
         is_plain = decimal == "." or (decimal is None and b"." not in data)
-        if is_plain and not any(word[-1:].isdigit() for word in self._cells.missing):
+        if is_plain:
             if (frame := self._read(data, quoted, numbers=True)) is not None:
                 return frame
             self._nulls = self._cells.missing[1:]

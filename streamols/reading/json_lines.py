@@ -14,8 +14,8 @@ from ..errors import suggestion
 from ..inputs.values import reads_as_number
 from .batch import Batch, Fault
 from .cells import AS_TEXT, Cells
-from .columns import UNSETTLED, Kind, find, matching
-from .delimited import NOT_UTF8
+from .columns import UNSETTLED, Kind, find, folded, matching
+from .formats import NOT_UTF8
 
 _FEW_BYTES = 1 << 17
 _NUMBER_IN_TEXT = re.compile(r"\s*[-+]?\d+,[\d,.]+\s*")
@@ -31,6 +31,7 @@ class JsonLines:
         self._cells, self._warn = cells, warn
         self._keys: dict[str, str] = {}  # each column's spelling in the events
         self._seen: dict[str, None] = {}
+        self._apart: set[str] = set()  # keys that are spelt like a column, but are not it
         self._booleans: set[str] = set()
         cells.numerals.decimal = "."
 
@@ -57,6 +58,10 @@ class JsonLines:
         batch = self._quickly(data, places) if data.count(b"\n") < len(events) else None
         return self._cells.convert(batch or self._carefully(events, places))
 
+    @property
+    def has_every_key(self) -> bool:
+        return len(self._keys) == len(self._cells.columns.kinds)
+
     def check_keys(self) -> None:
         """Refuse a column that no event had."""
         for name in self._cells.columns.asked if self._seen else ():
@@ -64,7 +69,7 @@ class JsonLines:
 
     def _quickly(self, data: bytes, places: np.ndarray) -> Batch | None:
         kinds = self._cells.columns.kinds
-        if len(self._keys) < len(kinds) or any(kind in UNSETTLED for kind in kinds.values()):
+        if not self.has_every_key or any(kind in UNSETTLED for kind in kinds.values()):
             return None
         types: dict[str, Any] = {
             name: pl.Float64 if kind is Kind.NUMBER else pl.String for name, kind in kinds.items()
@@ -76,7 +81,20 @@ class JsonLines:
         frame.columns = list(kinds)
         labels = [name for name, kind in kinds.items() if kind in (Kind.TEXT, Kind.LABEL)]
         may_be_nested = any(frame[name].str.contains(r"^[\[{]").any() for name in labels)
-        return Batch(frame, places) if len(frame) == len(places) and not may_be_nested else None
+        if len(frame) != len(places) or may_be_nested or self._may_be_respelt(frame, data):
+            return None
+        return Batch(frame, places)
+
+    def _may_be_respelt(self, frame: pl.DataFrame, data: bytes) -> bool:
+        """Whether a key that some events lack may be there in another letter case."""
+        keys = [self._keys[column.name] for column in frame if column.has_nulls()]
+        lowered = data.lower() if keys else b""
+        for key in keys:
+            known = {key, *(other for other in self._apart if other.lower() == key.lower())}
+            count = sum(data.count(f'"{one}"'.encode()) for one in known)
+            if lowered.count(f'"{key}"'.encode().lower()) > count:
+                return True
+        return False
 
     def _carefully(self, texts: Sequence[bytes], places: np.ndarray) -> Batch:
         events, faults = {}, []
@@ -93,7 +111,9 @@ class JsonLines:
                 faults.append(Fault(place, f"not one JSON object on a line ({cause})"))
         if not events:
             return Batch(pl.DataFrame(), np.empty(0, np.int64), faults)
-        self._find_keys(list(events.values()))
+        present = {key: None for event in events.values() for key in event}
+        self._find_keys(present)
+        self._respell(list(events.values()), present)
         rejected: list[Fault] = []
         columns = {name: self._column(name, events, rejected) for name in self._cells.columns.kinds}
         frame = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
@@ -101,11 +121,11 @@ class JsonLines:
         batch.reject(rejected)
         return batch
 
-    def _find_keys(self, events: list[dict[str, Any]]) -> None:
+    def _find_keys(self, present: dict[str, None]) -> None:
         is_first, columns = not self._seen, self._cells.columns
-        if self._keys and len(self._keys) == len(columns.kinds):
+        if self._keys and self.has_every_key:
             return
-        self._seen |= {key: None for event in events for key in event}
+        self._seen |= present
         columns.resolve(list(self._seen))
         for name in columns.kinds:
             if found := matching(name, self._seen):
@@ -117,6 +137,20 @@ class JsonLines:
                 elif "did you mean" in suggestion(name, self._seen.keys() - columns.kinds.keys()):
                     self.check_keys()
 
+    def _respell(self, events: list[dict[str, Any]], present: dict[str, None]) -> None:
+        """Give a key in another case its usual spelling, unless an event shows them to be two."""
+        wanted = set(self._keys.values())
+        usual = {folded(key): key for key in wanted}
+        for other in present:
+            if (key := usual.get(folded(other))) is None or other in self._apart:
+                continue
+            if other not in wanted and not any(key in e and other in e for e in events):
+                for event in events:
+                    if other in event:
+                        event[key] = event.pop(other)
+            elif other != key:
+                self._apart |= {key, other}
+
     def _column(self, name: str, events: dict[int, Any], faults: list[Fault]) -> list[str | None]:
         key, kind = self._keys.get(name, name), self._cells.columns.kinds[name]
         takes_text = kind in (Kind.LABEL, Kind.KEPT, Kind.TEXT)
@@ -124,7 +158,8 @@ class JsonLines:
         for place, event in events.items():
             value = event.get(key)
             if isinstance(value, str):
-                if not takes_text and (reads_as_number(value) or _NUMBER_IN_TEXT.fullmatch(value)):
+                is_number = reads_as_number(value) or _NUMBER_IN_TEXT.fullmatch(value)
+                if is_number and not takes_text and value not in self._cells.missing:
                     faults.append(Fault(place, f"{value[:60]!r} {AS_TEXT}", name))
                 value = value.encode(errors="replace").decode()  # JSON allows lone surrogates
             elif isinstance(value, list | dict) and kind is not Kind.KEPT:

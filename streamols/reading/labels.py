@@ -12,7 +12,7 @@ def as_labels(column: pl.Series) -> pl.Series:
     levels = text.unique().drop_nulls()
     tidy = (
         levels.str.normalize("NFC")
-        .str.replace(r"^(-?\d+)[.,]0+$", "$1")
+        .str.replace(r"^(-?\d+)[.,](0|00|0{4,})$", "$1")  # 1.000 may be a thousand
         .str.replace(r"^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(\.0+)?(Z|\+00:00)?$", "$1 $2")
         .replace({"true": "True", "TRUE": "True", "false": "False", "FALSE": "False"})
     )

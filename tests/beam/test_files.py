@@ -1,3 +1,5 @@
+import bz2
+import datetime as dt
 import gzip
 import json
 import time
@@ -25,7 +27,7 @@ def fit_file(path, content=None, **reading):
 
 def pieces_of(path, step):
     wanted = Wanted.of(["x", "y"], [])
-    pieces = plan(str(path), path.stat().st_size, wanted, None, step)
+    pieces = plan(str(path), path.stat().st_size, wanted, step)
     return [item for piece in pieces for item in read_piece(piece, wanted)]
 
 
@@ -41,6 +43,9 @@ def pieces_of(path, step):
         ("german.csv", CSV.replace(",", ";").replace("1;2", "1,0;2,00")),
         ("mac.csv", CSV.replace("\n", "\r")),
         ("packed.csv.gz", gzip.compress(CSV.encode())),
+        ("packed.csv", bz2.compress(CSV.encode())),
+        ("copy[1].dat", CSV),
+        ("events.txt", JSONL),
         ("plain.jsonl", JSONL),
         ("windows.jsonl", "\ufeff" + JSONL.replace("\n", "\r\n\r\n")),
         ("packed.ndjson.gz", gzip.compress(JSONL.encode())),
@@ -75,7 +80,8 @@ def test_bad_csv_lines(tmp_path):
     assert output.values[0].solve().coef == pytest.approx(B_FIT)
     assert output.counts == {"used": 5, "missing": 2, "rejected": 3}
     assert sorted(letter.reason for letter in output.rejected) == [
-        "column 'x': 'ten' is not a number (a word for no value needs --missing)",
+        "column 'x': 'ten' is not a number "
+        "(a category needs --categories, a word for no value needs --missing)",
         "column 'y': the value is infinite (inf)",
         "it has 3 fields, but the header has 2",
     ]
@@ -91,7 +97,7 @@ def test_every_piece_reads_numbers_as_the_head_spells_them(tmp_path):
     [
         (CSV.replace(",", ";").replace("1;2", "1,000;2"), {"decimal": ","}, "decimal or thousands"),
         (CSV.encode("utf-16"), {"encoding": "utf-16"}, "not UTF-8"),
-        (CSV.replace(",", ":"), {"sep": ":"}, "no known separator"),
+        (CSV.replace(",", " "), {"sep": "space"}, "no known separator"),
     ],
     ids=range(3),
 )
@@ -108,6 +114,30 @@ def test_keys_are_those_of_the_command_line(tmp_path, piece_bytes):
     read = ReadBlocks(path, ["x", "y"], text=["k"], piece_bytes=piece_bytes)
     fits = run(lambda p: p | read | FitPerKey("y", ["x"], by="k")).values
     assert {key: acc.nobs for key, acc in fits} == {7: 6, "007": 1, "b": 1}
+
+
+def test_parquet_and_csv_give_the_same_keys(tmp_path):
+    frame = pd.DataFrame({"k": ["7", "a ", "NA"], "day": dt.date(2024, 1, 1), "x": 1.0, "y": 2.0})
+    frame.to_parquet(tmp_path / "a.parquet")
+    frame.to_csv(tmp_path / "a.csv")
+    read = ReadBlocks(tmp_path / "a.*", ["x", "y"], text=["k", "day"])
+    fits = run(lambda p: p | read | FitPerKey("y", ["x"], by=["k", "day"])).values
+    assert {key: acc.nobs for key, acc in fits} == {(7, "2024-01-01"): 2, ("a", "2024-01-01"): 2}
+
+
+def test_only_the_last_piece_can_end_in_totals(tmp_path):
+    rows = "a,1,2\n" * 12_000 + "average,1,2\n" + "a,1,2\n" * 9 + "Total,9,9\n"
+    (path := tmp_path / "a.csv").write_text("g,x,y\n" + rows)
+    for step in (rows.index("average") + 1, rows.index("Total"), None):
+        letters = [item.row for item in pieces_of(path, step) if isinstance(item, Rejected)]
+        assert letters == ["Total,9,9"]
+
+
+def test_a_number_for_no_value(tmp_path):
+    frame = pd.DataFrame([*B, {"x": 9, "y": -999}])
+    frame.to_parquet(tmp_path / "a.parquet")
+    frame.to_json(tmp_path / "a.jsonl", orient="records", lines=True)
+    assert fit_file(tmp_path / "a.*", missing=[-999]).counts["missing"] == 2
 
 
 def test_bad_json_lines_are_rejected_whole(tmp_path):
@@ -151,11 +181,13 @@ def test_iso_times_and_text_keys(tmp_path, suffix, spellings):
         ("a.csv", "xx,y\n1,2\n", so.DataError, "a.csv: there is no column 'x'; did you mean"),
         ("a.csv", "x,x,y\n1,2,3\n", so.DataError, "any of the columns"),
         ("a.csv", CSV.encode("utf-16"), so.DataError, "not UTF-8"),
-        ("a.parquet", CSV, so.DataError, "a.parquet: "),
-        ("a.dat", CSV, so.DataError, "format="),
+        ("a.parquet", b"PAR1\x15 and no more", so.DataError, "a.parquet: "),
+        ("a.gz", gzip.compress(CSV.encode())[:-12], OSError, "a.gz: "),
+        ("a.json", json.dumps(B, indent=1), so.DataError, "one JSON array"),
+        ("a.jsonl", JSONL.replace('"x"', '"other"'), so.DataError, "there is no column 'x'"),
         ("*.csv", None, FileNotFoundError, "no file matches"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_unreadable_files_are_explained(tmp_path, name, content, error, message):
     with pytest.raises(error, match=message):

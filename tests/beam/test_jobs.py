@@ -81,9 +81,18 @@ def test_merging_onto_a_state_with_missing_and_bad_cells(tmp_path):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(["--wieght", "temp"], "no option --wieght"), (["-y", "humd"], "did you mean 'humid'")],
+    [
+        (["--wieght", "temp"], "no option --wieght"),
+        (["-y", "humd"], "did you mean 'humid'"),
+        (["--encoding", "nonesuch"], "not a known encoding"),
+        (["--output", "data.csv"], "not a streamols state"),
+        (["--onto", "a.ols", "--output", "./a.ols"], "twice"),
+    ],
 )
-def test_a_slip_is_explained(arguments, message, monkeypatch):
+def test_a_slip_is_explained(arguments, message, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    Path("data.csv").write_text("x,y\n")
+    so.Accumulator().save("a.ols")
     monkeypatch.setattr("sys.argv", ["batch_fit", "--input", str(WEATHER), *HUMIDITY, *arguments])
     with pytest.raises(SystemExit, match=message):
         batch_fit.main()

@@ -1,5 +1,6 @@
 """Every format and every way of saving a file gives the same fit, or names the cause."""
 
+import bz2
 import csv
 import datetime as dt
 import gzip
@@ -38,6 +39,7 @@ def written(rows, method):
 
 FORMATS = {
     "gzip": lambda rows: gzip.compress(rows.write_csv().encode()),
+    "bzip2": lambda rows: bz2.compress(rows.write_csv().encode()),
     "zstd": lambda rows: zstd(rows.write_csv(separator="\t").encode()),
     "zstd frames": lambda rows: b"".join(
         zstd(p.write_ndjson().encode()) for p in rows.iter_slices(900)
@@ -79,7 +81,7 @@ def test_formats(cli, sample, agrees, form):
         agrees(cli.json(f"{FIT} --state s"), rows)
 
 
-@pytest.mark.parametrize("form", ["gzip", "zstd", "parquet", "arrow", "arrow stream"])
+@pytest.mark.parametrize("form", ["gzip", "bzip2", "zstd", "parquet", "arrow", "arrow stream"])
 def test_a_file_cut_short_is_an_error(cli, sample, form):
     Path("data").write_bytes(FORMATS[form](sample(300))[:-50])
     assert "cut short" in cli.error(FIT)
@@ -118,6 +120,49 @@ def test_own_words_for_no_value(cli):
     Path("data").write_text("x,g,y\n" + "1.5,NA,2\n2,EU,3\n" * 99 + "-999,EU,1\n")
     printed = cli.json("fit data -y y --missing -999")
     assert printed["n_missing"] == 1 and "g[NA]" in printed["terms"]
+
+
+def test_no_words_for_no_value(cli):
+    Path("data").write_text("x,g,y\n1,NA,2\n2,EU,3\n")
+    assert cli.json("fit data -y y --missing", "")["nobs"] == 2
+
+
+@pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.parametrize(("code", "dtype"), [(-999, pl.Float64), (-99.9, pl.Float32)])
+def test_a_number_for_no_value_in_every_row_and_format(cli, sample, agrees, form, code, dtype):
+    rows, is_gap = sample(400), pl.int_range(400) % 10 == 7
+    rows = rows.with_columns((pl.col("x") * 8).round().cast(dtype))
+    coded = rows.with_columns(x=pl.when(is_gap).then(pl.lit(code, dtype)).otherwise("x"))
+    Path("data").write_bytes(FORMATS[form](coded))
+    agrees(cli.json(f"{FIT} --missing={code}"), rows.filter(~is_gap))
+
+
+def test_a_thousand_is_not_the_key_one(cli):
+    Path("data").write_text("k;x;y\n1.000;1;2\n1;1;2\n1,0;1;2\n")
+    assert [line["nobs"] for line in cli.lines("fit data -y y --by k --decimal ,")] == [1, 2]
+
+
+def test_only_a_files_last_row_can_be_its_totals(cli):
+    for at in range(95, 135):  # one of which ends a block
+        Path("data").write_text("g,x,y\n" + "a,1,2\n" * at + "average,1,2\n" + "a,2,3\n" * 9)
+        assert cli.json("fit data -y y")["nobs"] == at + 10
+        Path("data").write_text("g,x,y\n" + "a,1,2\n" * at + "Total,1,2\n\n")
+        assert f"line {at + 2}: 'Total' marks" in cli.error("fit data -y y")
+
+
+def test_a_key_that_changes_case_within_a_file(cli, sample, agrees):
+    rows = sample(200)
+    Path("data").write_text(rows[:99].write_ndjson() + rows[99:].rename(str.upper).write_ndjson())
+    agrees(cli.json(FIT), rows)
+    lone = '{"X": 1, "z": 1, "g": "a", "y": 1}\n'
+    Path("data").write_text(rows.with_columns(X=7).write_ndjson() + lone)
+    agrees(cli.json(FIT), rows)
+
+
+def test_a_comment_above_json_lines(cli, sample, agrees):
+    Path("data").write_text("# exported\n" + sample(50).write_ndjson())
+    assert "line 1: not one JSON object" in cli.error(FIT)
+    agrees(cli.json(f"{FIT} --skip-bad"), sample(50))
 
 
 def slope_of(cli, cells, values, flags="", sep=","):

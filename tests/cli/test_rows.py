@@ -50,6 +50,14 @@ def test_a_number_in_a_file_finds_a_text_key_from_python(cli):
     assert [row["prediction"] for row in cli.lines("predict s new.csv")] == [10, None]
 
 
+@pytest.mark.parametrize("flag", ["", "--keep g"])
+def test_a_level_in_another_case_is_named(cli, sample, flag):
+    sample(99).write_csv("a.csv")
+    cli.ok("fit a.csv -y y --state s")
+    Path("new.csv").write_text("x,z,g\n1,1,B\n")
+    assert cli.error(f"predict s new.csv {flag}").endswith("'B' is also spelt 'b'; mend one\n")
+
+
 def test_a_failure_leaves_the_old_output(cli, sample):
     sample(99).write_csv("a.csv")
     cli.ok("fit a.csv -y y --state s")

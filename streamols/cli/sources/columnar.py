@@ -14,12 +14,12 @@ import polars as pl
 from ...reading.batch import Batch
 from ...reading.cells import Cells
 from ...reading.columns import Columns
+from ...reading.formats import ARROW_STREAM, PARQUET
 from .files import BLOCK, File, stamp_of
 from .ledger import FileMark, digest, first_lines
 from .settings import Settings
 from .streams import Stream
 
-PARQUET, ARROW_FILE, ARROW_STREAM = MAGICS = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"
 _CELLS_AT_ONCE = 1_400_000
 _RECORD_BATCH = 3
 

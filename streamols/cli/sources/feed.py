@@ -21,16 +21,17 @@ from ...inputs.values import latest_live_time
 from ...reading.batch import Batch, Fault
 from ...reading.cells import out_of_range_rows
 from ...reading.columns import Columns
+from ...reading.formats import columnar_magic
 from ..terminal import tell
 from . import files
-from .columnar import MAGICS, ColumnarFile
+from .columnar import ColumnarFile
 from .ledger import Ledger
 from .settings import Settings
 from .streams import STDIN
 from .text import TextFile
 
 _DATA_NAME = re.compile(
-    r"(?i).*\.(csv|tsv|jsonl|ndjson|json|parquet|pq|arrows?|ipc|feather)(\.gz|\.zstd?)?"
+    r"(?i).*\.(csv|tsv|jsonl|ndjson|json|parquet|pq|arrows?|ipc|feather)(\.gz|\.bz2|\.zstd?)?"
 )
 _AHEAD, _POLL_SECONDS, _MOST_REPORTS = 6, 0.1, 10
 
@@ -68,10 +69,7 @@ def _paths(name: str) -> list[str]:
 def _file(name: str, settings: Settings) -> files.File:
     if name != STDIN and Path(name).is_file():
         with Path(name).open("rb") as file:
-            start = file.read(8)
-        for magic in MAGICS:
-            is_text = magic.isalnum() and start[len(magic) :][:1] >= b" "  # as in "PAR1,PAR2"
-            if start.startswith(magic) and not is_text:
+            if magic := columnar_magic(file.read(8)):
                 return ColumnarFile(name, settings, magic)
     return TextFile(name, settings)
 

@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from ...reading.delimited import ends_lines_with_returns
+from ...reading.formats import codec_of, ends_lines_with_returns
 from .ledger import OPENING
 
 STDIN = "-"
@@ -118,12 +118,16 @@ class Stream:
 
 def _decompressed(raw: Any) -> tuple[Any, tuple[type[Exception], ...]]:
     """The reader, and the errors by which it reports damage."""
-    magic = raw.peek(4)[:4]
-    if magic.startswith(b"\x1f\x8b"):
+    codec = codec_of(raw.peek(1))
+    if codec == "bz2":
+        import bz2
+
+        return bz2.BZ2File(raw), (EOFError, OSError)
+    if codec == "gzip":
         import gzip
 
         return gzip.GzipFile(fileobj=raw), (EOFError, gzip.BadGzipFile, zlib.error)
-    if magic == b"\x28\xb5\x2f\xfd" or magic[1:] == b"\x2a\x4d\x18":
+    if codec == "zstd":
         if sys.version_info >= (3, 14):
             from compression import zstd
         else:

@@ -12,7 +12,8 @@ from pathlib import Path
 from ...reading.batch import Batch
 from ...reading.cells import Cells
 from ...reading.columns import Columns
-from ...reading.delimited import LONGEST_RECORD, NOT_UTF8, Delimited, Header, find_header
+from ...reading.delimited import LONGEST_RECORD, Delimited, Header, find_header
+from ...reading.formats import is_blank, is_json_lines
 from ...reading.json_lines import JsonLines
 from ..terminal import tell
 from .files import BLOCK, File, read_past, stamp_of
@@ -22,14 +23,6 @@ from .streams import Stream
 
 _FIRST_BLOCK = 1 << 20  # read as text, to learn what the columns hold and how it is spelt
 _LINES_AT_ONCE = 200_000  # short lines take far more memory than their bytes
-_BOM = b"\xef\xbb\xbf"
-_FOREIGN = {
-    (b"\xff\xfe", b"\xfe\xff"): NOT_UTF8,
-    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "it is a spreadsheet or a zip archive; save it as CSV",
-    (b"PAR1\x15", b"ARROW1\0"): "Parquet and Arrow need a plain file, not a pipe or an archive",
-    (b"\x89STRMOLS",): "it is a saved state, not data; see `streamols show`",
-    (b"[{", b"[\n", b"[\r"): "it is one JSON array; JSON Lines has one object on each line",
-}
 
 
 class TextFile(File):
@@ -90,14 +83,10 @@ class _Reading:
         """The header of a CSV file, or None for JSON or for no text at all."""
         while True:
             yield from self._more(_FIRST_BLOCK)
-            for starts, cause in _FOREIGN.items():
-                if self._data.startswith(starts):
-                    raise ValueError(cause)
-            start = self._data.removeprefix(_BOM).lstrip()
-            if start.startswith(b"{") or (self._ended and not start):
+            is_empty, sep = is_blank(self._data), self._file.settings.sep
+            if is_json_lines(self._data) or (self._ended and is_empty):
                 return None
-            sep = self._file.settings.sep
-            if start and (header := find_header(self._data, columns, sep, self._ended)):
+            if not is_empty and (header := find_header(self._data, columns, sep, self._ended)):
                 return header
 
     def _recognise(self) -> Generator[None, None, None]:
