@@ -17,7 +17,7 @@ from apache_beam.options.pipeline_options import PipelineOptions, StandardOption
 from ..inputs.values import to_number
 from ..reading.arguments import read_span, split_names
 from ..reading.batch import Notation
-from ..reading.columns import matching
+from ..reading.columns import Names
 from ..text import printable
 
 EMBEDDED = "FnApiRunner"
@@ -87,20 +87,17 @@ def job_parser(description: str | None, *, events: bool = False) -> argparse.Arg
 def model_arguments(job: argparse.Namespace) -> dict[str, Any]:
     """For `FitGlobally`, `FitPerKey` and `PredictThenLearn`."""
     shared = "target", "features", "weight", "weights", "time", "half_life", "robust"
-    derived = {"categories": _categories(job), "intercept": not job.no_intercept}
+    categories = Names(job.features).spelt(job.categories)
+    derived = {"categories": categories, "intercept": not job.no_intercept}
     return {name: getattr(job, name) for name in shared} | derived
-
-
-def _categories(job: argparse.Namespace) -> list[str]:
-    """As the features spell them."""
-    return [found for name in job.categories for found in matching(name, job.features) or [name]]
 
 
 def reader_arguments(job: argparse.Namespace) -> dict[str, Any]:
     """For `ReadBlocks`, or for `ReadEvents` if the parser was for events."""
     columns = dict.fromkeys(filter(None, [job.target, *job.features, job.weight, job.time]))
     # A key that is also a numeric feature has to be read as a number.
-    text = dict.fromkeys(_categories(job) + [name for name in job.by if name not in columns])
+    keys = [name for name in job.by if name not in columns]
+    text = dict.fromkeys([*model_arguments(job)["categories"], *keys])
     arguments = {"columns": list(columns), "text": list(text)}
     arguments |= {field.name: getattr(job, field.name) for field in fields(Notation)}
     if "follow" in job:

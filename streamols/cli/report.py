@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
@@ -58,6 +58,8 @@ class Report(Destination):
             return printable(f"No fit yet: {error}")
 
     def give(self, saved: Saved, method: Method) -> None:
+        if saved.spec and not saved.model.targets:  # with no rows, only the flags know its name
+            method = replace(method, sub_target=saved.spec.target)
         solved = method.solve(saved.model)
         grouped = isinstance(solved, Mapping)
         self.check(method, grouped=grouped, decays=bool(saved.model.options.half_life))

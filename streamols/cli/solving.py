@@ -7,7 +7,7 @@ from typing import Any
 
 import streamols as so
 
-from ..reading.columns import matching
+from ..reading.columns import Names
 from .flags import take
 from .spec import Spec
 
@@ -106,12 +106,12 @@ class Method:
         self._check_keys(keys, may_be_absent=False)
         if self.cov in ("HC0", "HC1") and not model.options.robust:
             raise ValueError("robust errors need a state that was fitted with --robust")
-        known = [str(name) for name in (*model.features, *model.targets)]
-        target = self.sub_target and _spelt([self.sub_target], known)[0]
+        known = Names(str(name) for name in (*model.features, *model.targets))
+        target = self.sub_target and known.spelt([self.sub_target])[0]
         others = [name for name in map(str, model.features) if name != target]
         chosen: dict[str, Any] = {
             "target": target,
-            "features": _spelt(self.sub_features, others) or None,
+            "features": Names(others).spelt(self.sub_features) or None,
         }
         if self.alpha is not None:
             l1_ratio = 0.5 if self.l1_ratio is None else self.l1_ratio
@@ -123,13 +123,6 @@ class Method:
             cluster, absorb = bool(self.cluster), bool(self.absorb)
             return so.pooled(model, cluster=cluster, fixed_effects=absorb, **chosen)
         if self.instruments:
-            endogenous, instruments = (
-                _spelt(n, known) for n in (self.endogenous, self.instruments)
-            )
+            endogenous, instruments = known.spelt(self.endogenous), known.spelt(self.instruments)
             return so.iv(model, endogenous=endogenous, instruments=instruments, **chosen)
         return model.solve(ridge=self.ridge, **chosen)
-
-
-def _spelt(names: Any, known: list[str]) -> list[str]:
-    """Names and patterns as the state spells them. An unknown one is left for it to refuse."""
-    return list(dict.fromkeys(found for name in names for found in matching(name, known) or [name]))

@@ -14,7 +14,7 @@ from .schema import NUMERIC, TIME, WEIGHT, Draft, Kind, Schema, Target
 from .tables import Table
 from .values import is_time, out_of_range, to_number
 
-_SLAB_CELLS = 8_000_000
+_SLAB_CELLS, _FIRST_LOOK = 8_000_000, 8192
 
 
 def positional_names(known: list[Any], width: int, prefix: str, what: str) -> list[Any]:
@@ -155,7 +155,10 @@ def read_batch(
         given = [outcomes.label]
     targets: list[Target] = draft.match_targets(given, whole=True)
     draft.match_clock(t is not None)
-    whole = whole or (table.is_in_place() and outcomes.is_in_place() and w is t is None)
+    is_in_place = table.is_in_place()
+    if not is_in_place and table.length > 32 * _FIRST_LOOK:
+        read_features(draft, table, places, 0, _FIRST_LOOK)  # refuses a column of ids at once
+    whole = whole or (is_in_place and outcomes.is_in_place() and w is t is None)
     for start, stop in [(0, table.length)] if whole else slabs(table.length, len(places)):
         found = read_features(draft, table, places, start, stop)
         for at, target in enumerate(targets):

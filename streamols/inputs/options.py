@@ -11,6 +11,7 @@ from numbers import Integral
 from typing import Any
 
 from ..errors import StateError, listing
+from ..kernels.limits import MOST_COLUMNS, MOST_ROBUST_COLUMNS
 from .values import is_time, plain_name, to_number
 
 Span = float | timedelta
@@ -89,7 +90,7 @@ class Options:
     @property
     def most_columns(self) -> int:
         """Levels included; the constant and the first target are not counted."""
-        return 32 if self.robust else 4096
+        return MOST_ROBUST_COLUMNS if self.robust else MOST_COLUMNS
 
     @property
     def safe_size(self) -> float:

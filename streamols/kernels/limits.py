@@ -1,5 +1,6 @@
-"""The range within which sums keep their digits. Importing this does not load numba."""
+"""The most columns, and the range in which sums keep their digits. It does not load numba."""
 
+MOST_COLUMNS, MOST_ROBUST_COLUMNS = 4096, 32
 LARGEST_VALUE = 1e100
 LARGEST_SUM = 1e304  # leaves room for the anchors of `tiles`, and for centring
 SMALLEST_SUM = 1e-280  # below it, the low half of a double-double underflows

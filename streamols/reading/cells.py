@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from ..inputs.values import out_of_range, reads_as_number
-from ..kernels.limits import LARGEST_VALUE
+from ..kernels.limits import LARGEST_VALUE, MOST_COLUMNS
 from .batch import Batch, Fault, Notation
 from .columns import UNSETTLED, Columns, Kind, level_key
 from .dates import DATE_LIKE, Dates, seconds
@@ -18,7 +18,6 @@ from .numerals import BOOLEANS, NUMBER_LIKE, Numerals
 
 MISSING = ("NA", "N/A", "n/a", "#N/A", "null", "NULL", "NaN", "nan", "<NA>", "\\N")
 _NEVER_NUMBERS = ("None", "none", "na", "Null", "NaT")  # but they may well be levels
-_MOST_LEVELS = 5000  # a model refuses so many anyway
 _TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
 AS_TEXT = "is a number written as text; convert it, or list the column in --categories"
 
@@ -109,7 +108,7 @@ class Cells:
         yield levels.filter(is_number).to_list(), cause
         spellings = self.columns.spellings.setdefault(labels.name, {})
         hint = ", or keep both with --categories" * (labels.name in self.columns.features)
-        for level in levels.filter(~is_number).head(_MOST_LEVELS):
+        for level in levels.filter(~is_number).head(MOST_COLUMNS):  # more are refused anyway
             if (first := spellings.setdefault(level_key(level), level)) != level:
                 yield [level], f"is also spelt {first!r}; mend one{hint}"
 

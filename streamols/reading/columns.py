@@ -6,8 +6,10 @@ import enum
 import unicodedata
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from functools import cached_property
 
 from ..errors import listing, suggestion
+from ..kernels.limits import MOST_COLUMNS
 
 
 class Kind(enum.StrEnum):
@@ -37,24 +39,41 @@ def is_pattern(name: str) -> bool:
     return "*" in name or "?" in name
 
 
-def matching(name: str, header: Iterable[str]) -> list[str]:
-    """The columns that a name or pattern means. An exact name wins over everything else."""
-    names = list(header)
-    if name in names:
-        return [other for other in names if other == name]
-    wanted = folded(name)
-    found = [other for other in names if folded(other) == wanted]
-    if found or not is_pattern(name):
-        return found
-    pattern = wanted.replace("[", "[[]")  # brackets are units, as in "speed [m/s]"
-    return [other for other in names if other.strip() and fnmatchcase(folded(other), pattern)]
+class Names:
+    """A header, indexed so that finding each of its columns takes no longer in a wide one."""
 
+    def __init__(self, header: Iterable[str]) -> None:
+        self._header = list(header)
+        self.places: dict[str, list[int]] = {}
+        for at, name in enumerate(self._header):
+            self.places.setdefault(name, []).append(at)
 
-def find(name: str, header: Sequence[str]) -> list[str]:
-    if found := matching(name, header):
-        return found
-    known = [other.strip() for other in header if other.strip()]
-    raise ValueError(f"there is no column {name!r}{suggestion(name, known)}")
+    @cached_property
+    def _by_folded(self) -> dict[str, list[str]]:
+        spellings: dict[str, list[str]] = {}
+        for name in self._header:
+            spellings.setdefault(folded(name), []).append(name)
+        return spellings
+
+    def matching(self, name: str) -> list[str]:
+        """The columns that a name or pattern means. An exact name wins over everything else."""
+        if name in self.places:
+            return [name] * len(self.places[name])
+        wanted = folded(name)
+        if wanted in self._by_folded or not is_pattern(name):
+            return self._by_folded.get(wanted, [])
+        pattern = wanted.replace("[", "[[]")  # brackets are units, as in "speed [m/s]"
+        return [one for one in self._header if one.strip() and fnmatchcase(folded(one), pattern)]
+
+    def find(self, name: str) -> list[str]:
+        if found := self.matching(name):
+            return found
+        known = [other.strip() for other in self._header if other.strip()]
+        raise ValueError(f"there is no column {name!r}{suggestion(name, known)}")
+
+    def spelt(self, names: Iterable[str]) -> list[str]:
+        """Names and patterns as the header spells them. An unknown one is left as it is."""
+        return list(dict.fromkeys(one for name in names for one in self.matching(name) or [name]))
 
 
 class Columns:
@@ -83,29 +102,36 @@ class Columns:
         """The names, or as yet patterns, that a header must have."""
         return list(dict.fromkeys([*self.kinds, *self.features, *self.kept]))
 
-    def _expanded(self, names: list[str], header: Sequence[str], taken: Iterable[str]) -> list[str]:
+    def _expanded(self, names: list[str], header: Names, taken: Iterable[str]) -> list[str]:
         skipped = {folded(name) for name in [*taken, *names] if not is_pattern(name)}
         found: list[str] = []
         for name in names:
-            if is_pattern(name) and name not in header:
-                found += [n.strip() for n in find(name, header) if folded(n) not in skipped]
+            if is_pattern(name) and name not in header.places:
+                found += [n.strip() for n in header.find(name) if folded(n) not in skipped]
             else:
                 found.append(name)
         return list(dict.fromkeys(found))
 
-    def resolve(self, header: Sequence[str]) -> None:
+    def resolve(self, names: Sequence[str]) -> None:
         if self.is_resolved:
             return
+        header = Names(names)
         patterns, self.features = self.features, self._expanded(self.features, header, self.kinds)
         if not self.features and patterns not in ([], ["*"]):
             raise ValueError(f"{listing(patterns)} matches only columns that have another job")
+        if len(self.features) > MOST_COLUMNS:  # a model would refuse them, but after a slow parse
+            raise ValueError(
+                f"{len(self.features):,} features are over the limit of {MOST_COLUMNS:,} columns; "
+                "choose some with -x"
+            )
+        features = Names(self.features)
         try:
-            named = [found for name in self.categories for found in find(name, self.features)]
+            named = dict.fromkeys(one for name in self.categories for one in features.find(name))
         except ValueError as error:
             raise ValueError(f"--categories must be among the features, but {error}") from None
-        self.categories = list(dict.fromkeys(named))
+        self.categories = list(named)
         for name in self.features:
-            self.kinds.setdefault(name, Kind.LABEL if name in self.categories else Kind.OPEN)
+            self.kinds.setdefault(name, Kind.LABEL if name in named else Kind.OPEN)
         self.kept = self._expanded(self.kept, header, self.kinds)
         for name in self.kept:
             self.kinds.setdefault(name, Kind.KEPT)
@@ -114,14 +140,13 @@ class Columns:
     def locate(self, header: Sequence[str]) -> dict[str, int]:
         """Each column's place in a header."""
         self.resolve(header)
-        places: dict[str, int] = {}
+        names, owners = Names(header), dict[int, str]()
         for name in self.kinds:
-            first, *others = find(name, header)
+            first, *others = names.find(name)
             if others:
                 raise ValueError(
                     f"{name!r} could be any of the columns {listing([first, *others])}"
                 )
-            if (at := header.index(first)) in places.values():
+            if owners.setdefault(names.places[first][0], name) != name:
                 raise ValueError(f"the column {first!r} is named twice, in different spellings")
-            places[name] = at
-        return places
+        return {name: at for at, name in owners.items()}

@@ -13,7 +13,7 @@ import polars as pl
 
 from .batch import Batch, Fault
 from .cells import Cells
-from .columns import Columns, Kind, matching
+from .columns import Columns, Kind, Names
 from .formats import NOT_UTF8
 from .records import scan
 
@@ -59,13 +59,12 @@ def find_header(data: bytes, columns: Columns, separator: str | None, final: boo
             is_data = sum(name.strip()[-1:].isdigit() for name in names) == len(names)
             if is_data and at and best[0] > 0:
                 break
-            known = set(names)
-            named = sum(name in known or bool(matching(name, names)) for name in asked)
+            named = sum(map(bool, map(Names(names).matching, asked)))
             if (score := (named, len(names) > 1, fits_next)) > best:
                 size = min(sum(map(len, lines[:count])) + count, len(data))
                 best, choice = score, Header(names, candidate, size, count)
-            if best == (len(asked), True, True):
-                break
+            if choice and best == (len(asked), True, True):
+                return choice
     if best[0] < len(asked) and not final and len(lines) < _ENOUGH_LINES:
         return None
     if choice is None:

@@ -14,7 +14,7 @@ from ..errors import suggestion
 from ..inputs.values import reads_as_number
 from .batch import Batch, Fault
 from .cells import AS_TEXT, Cells
-from .columns import UNSETTLED, Kind, find, folded, matching
+from .columns import UNSETTLED, Kind, Names, folded
 from .formats import NOT_UTF8
 
 _FEW_BYTES = 1 << 17
@@ -64,8 +64,9 @@ class JsonLines:
 
     def check_keys(self) -> None:
         """Refuse a column that no event had."""
+        seen = Names(self._seen)
         for name in self._cells.columns.asked if self._seen else ():
-            find(name, list(self._seen))
+            seen.find(name)
 
     def _quickly(self, data: bytes, places: np.ndarray) -> Batch | None:
         kinds = self._cells.columns.kinds
@@ -127,8 +128,9 @@ class JsonLines:
             return
         self._seen |= present
         columns.resolve(list(self._seen))
+        seen = Names(self._seen)
         for name in columns.kinds:
-            if found := matching(name, self._seen):
+            if found := seen.matching(name):
                 self._keys.setdefault(name, found[0])
             elif is_first:
                 hint = suggestion(name, self._seen)

@@ -165,6 +165,19 @@ def test_a_comment_above_json_lines(cli, sample, agrees):
     agrees(cli.json(f"{FIT} --skip-bad"), sample(50))
 
 
+def test_too_many_columns_are_refused_but_may_be_chosen_from(cli):
+    header = ",".join(f"C{at}" for at in range(20_000))
+    Path("data").write_text(f"{header}\n" + "".join(f"{f'{v},' * 19_999}{2 * v}\n" for v in (1, 2)))
+    assert "19,999 features are over the limit of 4,096" in cli.error("fit data -y c19999")
+    assert cli.json("fit data -y c19999 -x c7")["beta"] == [0, 2]
+
+
+@pytest.mark.parametrize("content", ["", "x,sales\n"])
+def test_a_fit_of_no_rows_still_names_its_target(cli, content):
+    Path("data").write_text(content)
+    assert cli.json("fit data -y sales -x x")["target"] == "sales"
+
+
 def slope_of(cli, cells, values, flags="", sep=","):
     with Path("data").open("w", newline="") as file:
         csv.writer(file, delimiter=sep).writerows(
