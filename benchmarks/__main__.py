@@ -16,6 +16,8 @@ SUITES = (
     "cli",
     "startup",
     "shapes",
+    "growth",
+    "refusals",
     "soak",
 )
 

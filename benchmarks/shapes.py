@@ -1,6 +1,9 @@
 """Shapes with no target."""
 
+import tempfile
+import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +12,7 @@ import streamols as so
 
 from .batch import bare_seconds, fit_seconds
 from .harness import Result, python_output
-from .timing import as_frame, best_seconds, regression_data
+from .timing import as_frame, best_seconds, regression_data, shuffled_keys
 
 BARE = "bare X'X and X'y"
 
@@ -60,17 +63,42 @@ def _operations() -> Iterator[Result]:
     fit, data = acc.solve(), acc.to_bytes()
     peers = {"`X @ beta`": best_seconds(lambda: X @ fit.beta[1:] + fit.beta[0]) * 1e3}
     yield Result("`predict`, p = 10", best_seconds(lambda: fit.predict(X)) * 1e3, peers)
-    for work, call in [
-        ("`solve`", acc.solve),
-        ("`solve` and `stderr`", lambda: acc.solve().stderr),
-        ("Merge", lambda: acc + acc),
-        ("`to_bytes`", acc.to_bytes),
-        ("`from_bytes`", lambda: so.from_bytes(data)),
-    ]:
-        seconds = best_seconds(lambda call=call: [call() for _ in range(200)]) / 200
-        yield Result(f"{work}, p = 10", seconds * 1e6, unit="µs")
+    groups = so.Grouped()
+    groups.update_many(shuffled_keys(len(y), 100_000), X, y)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "state.ols")
+        for work, call in [
+            ("`solve`", acc.solve),
+            ("`solve` and `stderr`", lambda: acc.solve().stderr),
+            ("Merge", lambda: acc + acc),
+            ("`to_bytes`", acc.to_bytes),
+            ("`from_bytes`", lambda: so.from_bytes(data)),
+            ("`save`, synced to disk", lambda: acc.save(path)),
+            ("`load`", lambda: so.load(path)),
+        ]:
+            seconds = best_seconds(lambda call=call: [call() for _ in range(200)]) / 200
+            yield Result(f"{work}, p = 10", seconds * 1e6, unit="µs")
+        for work, call in [
+            ("`solve`", lambda: groups.solve().beta),
+            ("Merge", lambda: groups + groups),
+            ("`save`", lambda: groups.save(path)),
+            ("`load`", lambda: so.load(path)),
+        ]:
+            yield Result(f"{work}, 100,000 groups, p = 10", best_seconds(call) * 1e3, unit="ms")
+
+
+def _wide_solves() -> Iterator[Result]:
+    for p in (1000, 4000):
+        acc = so.Accumulator()
+        acc.update_many(*regression_data(2 * p, p))
+        start = time.perf_counter()
+        fit = acc.solve()
+        yield Result(f"`solve`, p = {p:,}, once", time.perf_counter() - start, unit="s")
+        fit.summary()
+        yield Result("The same with its `summary`", time.perf_counter() - start, unit="s")
 
 
 def results() -> Iterator[Result]:
     yield from _batches()
     yield from _operations()
+    yield from _wide_solves()
