@@ -80,7 +80,7 @@ def matching_files(patterns: Iterable[str]) -> dict[str, int]:
 def plan(path: str, size: int, wanted: Wanted, step: int | None, live: bool = False) -> list[Piece]:
     """Pieces of about `step` bytes, or one for the whole file."""
     with opened(path) as stored:
-        if magic := columnar_magic(stored.peek(1)):
+        if magic := columnar_magic(stored.peek(1), path):
             if magic != PARQUET:
                 raise ValueError("Arrow files are not read here; save it as Parquet")
             parquet = pq.ParquetFile(stored)
@@ -132,9 +132,16 @@ def _row_groups(parquet: Any, piece: Piece, wanted: Wanted) -> Iterator[Any]:
     places = cells.columns.locate(header)
     names = [header[at] for at in places.values()]
     for batch in parquet.iter_batches(_PARQUET_ROWS, range(piece.start, piece.stop or 0), names):
-        frame = pl.DataFrame(pa.table(batch.select(names).columns, list(places)))
+        frame = pl.DataFrame(pa.table([_for_polars(batch[name]) for name in names], list(places)))
         converted = cells.convert(Batch(frame, np.arange(len(frame))))
         yield from wanted.records(converted, partial(frame.row, named=True))
+
+
+def _for_polars(column: Any) -> Any:
+    """It has no zones that are offsets in minutes, and no decimals of 256 bits."""
+    if pa.types.is_timestamp(column.type):
+        return column.cast(pa.timestamp(column.type.unit, column.type.tz and "UTC"))
+    return column.cast(pa.float64()) if pa.types.is_decimal256(column.type) else column
 
 
 def _lines_of(file: Any, piece: Piece, parser: Parser) -> bytes:

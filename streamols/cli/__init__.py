@@ -42,6 +42,8 @@ def main() -> None:
     gc.set_threshold(200_000)
     # Idle BLAS threads would spin on the cores that parse, and imports would stall the reader.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    # Times are stored in UTC, so a zone that polars does not know, such as +05:30, changes nothing.
+    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
     sys.setswitchinterval(2e-4)
     status = run()
     gc.freeze()

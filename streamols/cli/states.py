@@ -53,8 +53,9 @@ class Saved:
 
     def prime(self, columns: Columns) -> None:
         """Tell the readers what earlier rows showed of these columns."""
-        for name, kind in columns.kinds.items():
-            if name in self.kinds and kind is not Kind.KEPT:
+        roles = [name for name, kind in columns.kinds.items() if kind is not Kind.KEPT]
+        for name in [*roles, *columns.features]:
+            if name in self.kinds:
                 columns.kinds[name] = self.kinds[name]
         for name, level in self.model.state().schema.levels:
             columns.spellings.setdefault(name, {})[level_key(level)] = level

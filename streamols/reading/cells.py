@@ -125,7 +125,9 @@ class Cells:
         if kind in (Kind.TEXT, Kind.LABEL):
             labels = as_labels(column)
             if self._missing_numbers:
-                labels = labels.set(self._is_missing_number(labels), None)
+                labels = labels.set(
+                    labels.is_in(as_labels(pl.Series(self.missing)).implode()), None
+                )
             for levels, cause in self._doubtful_levels(labels) if kind is Kind.TEXT else ():
                 if levels:
                     blame(labels.is_in(levels), cause, ambiguous=True)
@@ -149,16 +151,17 @@ class Cells:
                 blame(failed & self.numerals.have_two_readings(column), cause, ambiguous=True)
                 hint = "a category needs --categories, " * (name in self.columns.features)
                 blame(failed, f"is not a number ({hint}a word for no value needs --missing)")
-        if self._missing_numbers:
-            stored = column if column.dtype == pl.Float32 else values
-            values = values.set(self._is_missing_number(stored), None)
-        return values
+        return self._without_codes(values, column) if self._missing_numbers else values
 
-    def _is_missing_number(self, values: pl.Series) -> pl.Series:
-        """By value, so that -999 is also -999.0, whether it was stored as text or as a number."""
-        dtype = pl.Float32 if values.dtype == pl.Float32 else pl.Float64
-        codes = pl.Series(self._missing_numbers).cast(dtype)
-        return values.cast(dtype, strict=False).is_in(codes.implode()).fill_null(False)
+    def _without_codes(self, values: pl.Series, stored: pl.Series) -> pl.Series:
+        """Numbers for no value go by value, rounded as the column's own were. False is not 0."""
+        codes = pl.Series(self._missing_numbers)
+        if stored.dtype.is_float():
+            codes = codes.cast(stored.dtype).cast(pl.Float64)
+        is_code = values.is_in(codes.implode())
+        if stored.dtype in (pl.String, pl.Boolean):
+            is_code &= stored.cast(pl.String).str.contains(r"\d")
+        return values.set(is_code.fill_null(False), None)
 
 
 def out_of_range_rows(batch: Batch, columns: Columns) -> list[Fault]:

@@ -18,9 +18,8 @@ from .formats import NOT_UTF8
 from .records import scan
 
 LONGEST_RECORD = 16 << 20
-_TOTALS = re.compile(
-    rb'(?i)[ \t",;|]*((?:grand |sub)?totals?|sum|summe|average|mean):?[" ]*[,;|\t]'
-)
+_LABELLED_ROW = rb'^[ \t",;|]*(%b):?[" ]*[,;|\t]'
+_TOTALS = re.compile(_LABELLED_ROW % rb"(?:grand |sub)?totals?|sum|summe|average|mean", re.I | re.M)
 _LONGEST_TOTALS = 1 << 16
 _SEPARATORS = ",\t;|"
 _MOST_TITLE_LINES, _ENOUGH_LINES, _MOST_LIVE_LINES = 100, 10, 50
@@ -87,7 +86,8 @@ class Delimited:
         self._named = max(at for at, name in enumerate(header.names, 1) if name.strip())
         self._padding = b' \t\r"' + header.separator.encode()
         self._nulls: list[str] | None = None  # looking for them is slower, so only once needed
-        self.may_end, self._first_rows = not live, b""
+        self.may_end = not live
+        self.first_rows = b""  # of the source, which show the labels that are levels
         cells.numerals.wary = header.separator == ";"
 
     def parse(self, data: bytes, line: int, final: bool) -> tuple[Batch, int, int]:
@@ -114,11 +114,11 @@ class Delimited:
         tail = data[-_LONGEST_TOTALS:]
         end = len(data) - len(tail) + len(tail.rstrip(self._padding + b"\n"))
         start = data.rfind(b"\n", 0, end) + 1
-        self._first_rows = self._first_rows or data[: min(start, _LONGEST_TOTALS)]
-        found = _TOTALS.match(data, start)
-        if found and found[1] not in self._first_rows and data.find(found[1], 0, start) < 0:
-            return found
-        return None
+        self.first_rows = self.first_rows or data[: min(start, _LONGEST_TOTALS)]
+        if not (found := _TOTALS.match(data, start)):
+            return None
+        alike = re.compile(_LABELLED_ROW % found[1], re.M)
+        return None if alike.search(self.first_rows) or alike.search(data, 0, start) else found
 
     def _read(self, data: bytes, quoted: bool, numbers: bool) -> pl.DataFrame | None:
         kinds = self._cells.columns.kinds

@@ -1,4 +1,4 @@
-"""What a file holds, by its first bytes. Its name is not to be trusted."""
+"""What a file holds, by its first bytes."""
 
 import re
 
@@ -15,14 +15,17 @@ _FOREIGN = {
     (b"\x89STRMOLS",): "it is a saved state, not data; see `streamols show`",
     (b"[{", b"[\n", b"[\r"): "it is one JSON array; JSON Lines has one object on each line",
 }
-_JSON = re.compile(rb"\s*((#|//|```).*\n\s*)*\{")
+_OBJECT = re.compile(rb"""\{\s*+(["'].*?["']\s*+:|\})""")  # not "{id}", which may start a CSV
+_MOST_STRAY_LINES = 5
 
 
 def codec_of(start: bytes) -> str | None:
     return next((name for name, magic in _CODECS.items() if re.match(magic, start, re.S)), None)
 
 
-def columnar_magic(start: bytes) -> bytes | None:
+def columnar_magic(start: bytes, name: str) -> bytes | None:
+    if not start and name.lower().endswith((".parquet", ".pq")):
+        return PARQUET  # a write that failed, which must not pass for text with no rows
     for magic in _COLUMNAR:
         is_text = magic.isalnum() and start[len(magic) :][:1] >= b" "  # as in "PAR1,PAR2"
         if start.startswith(magic) and not is_text:
@@ -40,7 +43,9 @@ def is_json_lines(start: bytes) -> bool:
     for starts, cause in _FOREIGN.items():
         if start.startswith(starts):
             raise ValueError(cause)
-    return _JSON.match(start) is not None
+    first, *later = start.lstrip().split(b"\n", _MOST_STRAY_LINES + 1)[: _MOST_STRAY_LINES + 1]
+    whole = [line for line in map(bytes.strip, later) if line.endswith(b"}")]
+    return any(map(_OBJECT.match, [first, *whole])) or first.strip() == b"{"
 
 
 def ends_lines_with_returns(start: bytes) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from .columns import UNSETTLED, Kind, Names, folded
 from .formats import NOT_UTF8
 
 _FEW_BYTES = 1 << 17
+_KEY = re.compile(rb'[{,]\s*("[^"\\\n]*(?:\\.[^"\\\n]*)*")\s*:')
 _NUMBER_IN_TEXT = re.compile(r"\s*[-+]?\d+,[\d,.]+\s*")
 
 
@@ -87,15 +89,14 @@ class JsonLines:
         return Batch(frame, places)
 
     def _may_be_respelt(self, frame: pl.DataFrame, data: bytes) -> bool:
-        """Whether a key that some events lack may be there in another letter case."""
-        keys = [self._keys[column.name] for column in frame if column.has_nulls()]
-        lowered = data.lower() if keys else b""
-        for key in keys:
-            known = {key, *(other for other in self._apart if other.lower() == key.lower())}
-            count = sum(data.count(f'"{one}"'.encode()) for one in known)
-            if lowered.count(f'"{key}"'.encode().lower()) > count:
-                return True
-        return False
+        """Whether an event that lacks a key may have it in another spelling."""
+        lacking = {folded(self._keys[column.name]) for column in frame if column.has_nulls()}
+        if not lacking:
+            return False
+        has_gap = frame.select(pl.any_horizontal(pl.all().is_null())).to_series().to_numpy()
+        quoted = set(_KEY.findall(b"\n".join(compress(data.split(b"\n"), has_gap.tolist()))))
+        keys = {json.loads(key.decode(errors="replace"), strict=False) for key in quoted}
+        return not lacking.isdisjoint(map(folded, keys - self._apart - set(self._keys.values())))
 
     def _carefully(self, texts: Sequence[bytes], places: np.ndarray) -> Batch:
         events, faults = {}, []

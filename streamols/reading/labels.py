@@ -3,12 +3,16 @@
 import numpy as np
 import polars as pl
 
+from .dates import seconds
+
 
 def as_labels(column: pl.Series) -> pl.Series:
     """A column as text in which 1, 1.0 and "1" are one label."""
     if column.dtype.is_float():
         column = column.fill_nan(None)
-    text = column.cast(pl.String)
+    text = (seconds(column) if column.dtype == pl.Duration else column).cast(pl.String)
+    if column.dtype.is_decimal():
+        text = text.str.replace(r"\.0+$", "")
     levels = text.unique().drop_nulls()
     tidy = (
         levels.str.normalize("NFC")

@@ -3,10 +3,12 @@ import datetime as dt
 import gzip
 import json
 import time
+from decimal import Decimal
 
 import apache_beam as beam
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import streamols as so
@@ -125,6 +127,13 @@ def test_parquet_and_csv_give_the_same_keys(tmp_path):
     assert {key: acc.nobs for key, acc in fits} == {(7, "2024-01-01"): 2, ("a", "2024-01-01"): 2}
 
 
+def test_parquet_types_that_polars_lacks(tmp_path):
+    x = pa.array([row["x"] for row in B], pa.int64()).cast(pa.timestamp("s", "+05:30"))
+    y = pa.array([Decimal(row["y"]) for row in B], pa.decimal256(50, 2))
+    pq.write_table(pa.table({"x": x, "y": y}), tmp_path / "a.parquet")
+    assert fit_file(tmp_path / "a.parquet").values[0].solve().coef == pytest.approx(B_FIT)
+
+
 def test_only_the_last_piece_can_end_in_totals(tmp_path):
     rows = "a,1,2\n" * 12_000 + "average,1,2\n" + "a,1,2\n" * 9 + "Total,9,9\n"
     (path := tmp_path / "a.csv").write_text("g,x,y\n" + rows)
@@ -182,12 +191,13 @@ def test_iso_times_and_text_keys(tmp_path, suffix, spellings):
         ("a.csv", "x,x,y\n1,2,3\n", so.DataError, "any of the columns"),
         ("a.csv", CSV.encode("utf-16"), so.DataError, "not UTF-8"),
         ("a.parquet", b"PAR1\x15 and no more", so.DataError, "a.parquet: "),
+        ("a.parquet", b"", so.DataError, "a.parquet: "),
         ("a.gz", gzip.compress(CSV.encode())[:-12], OSError, "a.gz: "),
         ("a.json", json.dumps(B, indent=1), so.DataError, "one JSON array"),
         ("a.jsonl", JSONL.replace('"x"', '"other"'), so.DataError, "there is no column 'x'"),
         ("*.csv", None, FileNotFoundError, "no file matches"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_unreadable_files_are_explained(tmp_path, name, content, error, message):
     with pytest.raises(error, match=message):

@@ -7,6 +7,7 @@ import gzip
 import io
 import json
 import random
+from decimal import Decimal
 from pathlib import Path
 
 import pandas as pd
@@ -61,6 +62,7 @@ SAVED_AS = {
     "empty rows": lambda text: (
         "\n" + text.replace("1\n", "1\n\n").replace("2\n", "2\n,,,\n") + " \n"
     ),
+    "lines of spaces": lambda text: "Title\n" + (" " * 5000 + "\n") * 3 + text,
     "padded": lambda text: text.replace(",", " , "),
     "cased header": lambda text: text.replace("x,z,g,y", " X,Z ,G,Y"),
     "trailing separators": lambda text: text.replace("\n", ",\n"),
@@ -150,6 +152,49 @@ def test_only_a_files_last_row_can_be_its_totals(cli):
         assert f"line {at + 2}: 'Total' marks" in cli.error("fit data -y y")
 
 
+def test_a_label_of_totals_is_a_level_only_as_a_whole_earlier_cell(cli):
+    Path("data").write_text("g,x,y\nTotalEnergies,1,2\n" + "a,2,3\n" * 300 + "Total,9,9\n")
+    assert "'Total' marks" in cli.error("fit data -y y -x x")
+    for rows in (9, 10):
+        Path("data").write_text("g,x,y\n" + "average,1,2\n" * rows)
+        assert cli.json("fit data -y y -x x --state s")["nobs"] == rows
+
+
+def test_what_only_resembles_a_number_for_no_value(cli):
+    Path("data").write_text("g,b,y\n" + "00,false,1\n1,true,2\n" * 99 + "0.0,true,1\n1,true,0.0\n")
+    assert cli.json("fit data -y y --categories g --missing 0")["missing"] == {"g": 1, "y": 1}
+
+
+def test_odd_parquet_types(cli):
+    times = pd.to_datetime(["1970-01-01T05:30:01+05:30", "1970-01-01T05:30:02+05:30"])
+    keys = {"k": [Decimal("1.000")] * 2, "span": pd.Timedelta(seconds=7)}
+    pd.DataFrame({"t": times, "y": [2, 4]} | keys).to_parquet("data")
+    printed = json.loads(cli.start("fit data -y y --by k,span --json").communicate()[0])
+    assert (printed["key"], printed["beta"]) == ({"k": 1, "span": 7}, [0, 2])
+    Path("failed.parquet").touch()
+    assert "cut short" in cli.error("fit failed.parquet -y y")
+
+
+def test_a_resumed_column_keeps_its_kind_though_named_like_a_pattern(cli):
+    Path("a").write_text("ok?,y\n1,2\n")
+    Path("b").write_text("ok?,y\n2024-01-01,2\n")
+    cli.ok("fit a -y y -x ok? --state s")
+    assert "is not a number" in cli.error("fit b -y y -x ok? --state s")
+
+
+@pytest.mark.parametrize("header", ["#id", "{id}"])
+def test_braces_do_not_make_json(cli, header):
+    Path("data").write_text(f"{header},x,y\n{{A1}},1,2\n{{A2}},2,5\n")
+    assert cli.json("fit data -y y -x x")["beta"] == [-1, 3]
+
+
+@pytest.mark.parametrize("spelling", ["État", "état "])
+def test_a_key_is_found_in_any_spelling_of_a_header(cli, spelling):
+    events = [{"état" if at < 200 else spelling: at, "y": 1} for at in range(300)]
+    Path("data").write_text("\n".join(map(json.dumps, events)))
+    assert cli.json("fit data -y y -x état")["nobs"] == 300
+
+
 def test_a_key_that_changes_case_within_a_file(cli, sample, agrees):
     rows = sample(200)
     Path("data").write_text(rows[:99].write_ndjson() + rows[99:].rename(str.upper).write_ndjson())
@@ -159,8 +204,9 @@ def test_a_key_that_changes_case_within_a_file(cli, sample, agrees):
     agrees(cli.json(FIT), rows)
 
 
-def test_a_comment_above_json_lines(cli, sample, agrees):
-    Path("data").write_text("# exported\n" + sample(50).write_ndjson())
+@pytest.mark.parametrize("line", ["# exported", '2,"y":3}'])
+def test_a_stray_line_above_json_lines(cli, sample, agrees, line):
+    Path("data").write_text(f"{line}\n" + sample(50).write_ndjson())
     assert "line 1: not one JSON object" in cli.error(FIT)
     agrees(cli.json(f"{FIT} --skip-bad"), sample(50))
 

@@ -69,7 +69,7 @@ def _paths(name: str) -> list[str]:
 def _file(name: str, settings: Settings) -> files.File:
     if name != STDIN and Path(name).is_file():
         with Path(name).open("rb") as file:
-            if magic := columnar_magic(file.read(8)):
+            if magic := columnar_magic(file.read(8), name):
                 return ColumnarFile(name, settings, magic)
     return TextFile(name, settings)
 

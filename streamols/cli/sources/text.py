@@ -152,6 +152,8 @@ class _Reading:
         warn = partial(tell, about=file.name) if file.live else None
         parser = Delimited(header, cells, file.live) if header else JsonLines(cells, warn)
         if self._mark.size:
+            if isinstance(parser, Delimited):
+                parser.first_rows = self._data[: self._mark.size]
             yield from self._skip_what_was_read()
         elif header:
             self._advance(header.size, header.lines)
