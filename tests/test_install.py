@@ -8,6 +8,7 @@ import os
 import shutil
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -62,16 +63,15 @@ def wheel(clone):
     return clone / job[job.index("--extra_package") + 1]
 
 
-@pytest.fixture(scope="module", params=PYTHONS)
-def scripts(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("environment")
-    run(request.param, "-m", "venv", folder, cwd=folder)
-    return folder / ("Scripts" if os.name == "nt" else "bin")
-
-
-@pytest.fixture(scope="module", params=["wheel", "git"])
-def installed(request, scripts, clone, wheel):
-    source = wheel if request.param == "wheel" else f"git+{clone.as_uri()}"
+@pytest.fixture(scope="module", params=list(product(PYTHONS, ["wheel", "git"])), ids="-".join)
+def installed(request, tmp_path_factory, clone, wheel):
+    """The scripts of an environment. Each Python has one, so its dependencies install once."""
+    python, way = request.param
+    folder = tmp_path_factory.getbasetemp() / f"environment{PYTHONS.index(python)}"
+    if not folder.exists():
+        run(python, "-m", "venv", folder, cwd=clone)
+    scripts = folder / ("Scripts" if os.name == "nt" else "bin")
+    source = wheel if way == "wheel" else f"git+{clone.as_uri()}"
     run(scripts / "pip", "uninstall", "-y", "streamols", cwd=scripts)
     run(scripts / "pip", "install", "--no-compile", source, cwd=scripts)
     return scripts
