@@ -19,9 +19,11 @@ ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv" / "main"
 PYTHON = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin") / "python"
 
+IN_PARALLEL = ["-n", "auto", "--maxprocesses=4", "--dist=loadfile", "--no-loadscope-reorder"]
+
 # A task's extras, and the modules that it runs.
 TASKS = {
-    "test": ("test", [["pytest", "-n", "auto", "--maxprocesses=4", "--dist=loadfile"]]),
+    "test": ("test", [["pytest", *IN_PARALLEL]]),
     "lint": ("test,lint", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]]),
     "bench": ("test", [["benchmarks"]]),
 }

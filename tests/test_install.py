@@ -105,11 +105,6 @@ def test_a_missing_extra_is_named(installed, elsewhere, extra, command):
     assert f'pip install ".[{extra}]"' in message
 
 
-def test_the_readmes_first_command_in_a_new_clone(clone):
-    _, *words = commands(ROOT / "README.md")[0]
-    assert f"{WEATHER_COEF[0]:.6f}" in run(sys.executable, *words, cwd=clone)
-
-
 def test_the_manuals_image_installs_the_wheel(wheel):
     (recipe,) = blocks(ROOT / "docs" / "beam.md", "dockerfile")
     steps = {step: words for step, *words in map(str.split, recipe.splitlines())}

@@ -62,7 +62,7 @@ def off_the_cloud(words, folder):
 
 @pages_with("sh")
 def test_shell_blocks(page, like_a_clone):
-    """What installs packages is left to test_install.py, and to the run of these tests itself."""
+    """What installs packages is left to test_install.py, and to .ci/run."""
     for words in commands(page):
         if "run.py" in words:
             task = words[words.index("run.py") + 1]
