@@ -17,7 +17,7 @@ from apache_beam.options.pipeline_options import PipelineOptions, StandardOption
 from ..inputs.values import to_number
 from ..reading.arguments import read_span, split_names
 from ..reading.batch import Notation
-from ..reading.columns import Names
+from ..reading.columns import HeaderIndex
 from ..text import printable
 
 EMBEDDED = "FnApiRunner"
@@ -87,7 +87,7 @@ def job_parser(description: str | None, *, events: bool = False) -> argparse.Arg
 def model_arguments(job: argparse.Namespace) -> dict[str, Any]:
     """For `FitGlobally`, `FitPerKey` and `PredictThenLearn`."""
     shared = "target", "features", "weight", "weights", "time", "half_life", "robust"
-    categories = Names(job.features).spelt(job.categories)
+    categories = HeaderIndex(job.features).spelt(job.categories)
     derived = {"categories": categories, "intercept": not job.no_intercept}
     return {name: getattr(job, name) for name in shared} | derived
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import streamols as so
 
-from ..reading.columns import Names
+from ..reading.columns import HeaderIndex
 from .flags import take
 from .spec import Spec
 
@@ -106,12 +106,12 @@ class Method:
         self._check_keys(keys, may_be_absent=False)
         if self.cov in ("HC0", "HC1") and not model.options.robust:
             raise ValueError("robust errors need a state that was fitted with --robust")
-        known = Names(str(name) for name in (*model.features, *model.targets))
+        known = HeaderIndex(str(name) for name in (*model.features, *model.targets))
         target = self.sub_target and known.spelt([self.sub_target])[0]
         others = [name for name in map(str, model.features) if name != target]
         chosen: dict[str, Any] = {
             "target": target,
-            "features": Names(others).spelt(self.sub_features) or None,
+            "features": HeaderIndex(others).spelt(self.sub_features) or None,
         }
         if self.alpha is not None:
             l1_ratio = 0.5 if self.l1_ratio is None else self.l1_ratio

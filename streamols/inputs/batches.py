@@ -155,8 +155,9 @@ def read_batch(
         given = [outcomes.label]
     targets: list[Target] = draft.match_targets(given, whole=True)
     draft.match_clock(t is not None)
-    is_in_place = table.is_in_place()
-    if not is_in_place and table.length > 32 * _FIRST_LOOK:
+    is_long = table.length > 32 * _FIRST_LOOK
+    is_in_place = (is_long or not whole) and table.is_in_place()  # asked only where it matters
+    if is_long and not is_in_place:
         read_features(draft, table, places, 0, _FIRST_LOOK)  # refuses a column of ids at once
     whole = whole or (is_in_place and outcomes.is_in_place() and w is t is None)
     for start, stop in [(0, table.length)] if whole else slabs(table.length, len(places)):

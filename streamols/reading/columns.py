@@ -39,7 +39,7 @@ def is_pattern(name: str) -> bool:
     return "*" in name or "?" in name
 
 
-class Names:
+class HeaderIndex:
     """A header, indexed so that finding each of its columns takes no longer in a wide one."""
 
     def __init__(self, header: Iterable[str]) -> None:
@@ -72,7 +72,7 @@ class Names:
         raise ValueError(f"there is no column {name!r}{suggestion(name, known)}")
 
     def spelt(self, names: Iterable[str]) -> list[str]:
-        """Names and patterns as the header spells them. An unknown one is left as it is."""
+        """HeaderIndex and patterns as the header spells them. An unknown one is left as it is."""
         return list(dict.fromkeys(one for name in names for one in self.matching(name) or [name]))
 
 
@@ -102,7 +102,7 @@ class Columns:
         """The names, or as yet patterns, that a header must have."""
         return list(dict.fromkeys([*self.kinds, *self.features, *self.kept]))
 
-    def _expanded(self, names: list[str], header: Names, taken: Iterable[str]) -> list[str]:
+    def _expanded(self, names: list[str], header: HeaderIndex, taken: Iterable[str]) -> list[str]:
         skipped = {folded(name) for name in [*taken, *names] if not is_pattern(name)}
         found: list[str] = []
         for name in names:
@@ -115,7 +115,7 @@ class Columns:
     def resolve(self, names: Sequence[str]) -> None:
         if self.is_resolved:
             return
-        header = Names(names)
+        header = HeaderIndex(names)
         patterns, self.features = self.features, self._expanded(self.features, header, self.kinds)
         if not self.features and patterns not in ([], ["*"]):
             raise ValueError(f"{listing(patterns)} matches only columns that have another job")
@@ -124,7 +124,7 @@ class Columns:
                 f"{len(self.features):,} features are over the limit of {MOST_COLUMNS:,} columns; "
                 "choose some with -x"
             )
-        features = Names(self.features)
+        features = HeaderIndex(self.features)
         try:
             named = dict.fromkeys(one for name in self.categories for one in features.find(name))
         except ValueError as error:
@@ -140,7 +140,7 @@ class Columns:
     def locate(self, header: Sequence[str]) -> dict[str, int]:
         """Each column's place in a header."""
         self.resolve(header)
-        names, owners = Names(header), dict[int, str]()
+        names, owners = HeaderIndex(header), dict[int, str]()
         for name in self.kinds:
             first, *others = names.find(name)
             if others:

@@ -13,7 +13,7 @@ import polars as pl
 
 from .batch import Batch, Fault
 from .cells import Cells
-from .columns import Columns, Kind, Names
+from .columns import Columns, HeaderIndex, Kind
 from .formats import NOT_UTF8
 from .records import scan
 
@@ -58,7 +58,7 @@ def find_header(data: bytes, columns: Columns, separator: str | None, final: boo
             is_data = sum(name.strip()[-1:].isdigit() for name in names) == len(names)
             if is_data and at and best[0] > 0:
                 break
-            named = sum(map(bool, map(Names(names).matching, asked)))
+            named = sum(map(bool, map(HeaderIndex(names).matching, asked)))
             if (score := (named, len(names) > 1, fits_next)) > best:
                 size = min(sum(map(len, lines[:count])) + count, len(data))
                 best, choice = score, Header(names, candidate, size, count)
@@ -143,8 +143,7 @@ class Delimited:
     def _frame(self, data: bytes, quoted: bool) -> pl.DataFrame | None:
         """With polars reading the numbers, if they are known to be spelt its way."""
         decimal = self._cells.numerals.decimal
-        is_plain = decimal == "." or (decimal is None and b"." not in data)
-        if is_plain:
+        if decimal == "." or (decimal is None and b"." not in data):
             if (frame := self._read(data, quoted, numbers=True)) is not None:
                 return frame
             self._nulls = self._cells.missing[1:]

@@ -15,7 +15,7 @@ from ..errors import suggestion
 from ..inputs.values import reads_as_number
 from .batch import Batch, Fault
 from .cells import AS_TEXT, Cells
-from .columns import UNSETTLED, Kind, Names, folded
+from .columns import UNSETTLED, HeaderIndex, Kind, folded
 from .formats import NOT_UTF8
 
 _FEW_BYTES = 1 << 17
@@ -66,7 +66,7 @@ class JsonLines:
 
     def check_keys(self) -> None:
         """Refuse a column that no event had."""
-        seen = Names(self._seen)
+        seen = HeaderIndex(self._seen)
         for name in self._cells.columns.asked if self._seen else ():
             seen.find(name)
 
@@ -129,7 +129,7 @@ class JsonLines:
             return
         self._seen |= present
         columns.resolve(list(self._seen))
-        seen = Names(self._seen)
+        seen = HeaderIndex(self._seen)
         for name in columns.kinds:
             if found := seen.matching(name):
                 self._keys.setdefault(name, found[0])
@@ -161,8 +161,8 @@ class JsonLines:
         for place, event in events.items():
             value = event.get(key)
             if isinstance(value, str):
-                is_number = reads_as_number(value) or _NUMBER_IN_TEXT.fullmatch(value)
-                if is_number and not takes_text and value not in self._cells.missing:
+                may_be_wrong = not takes_text and value not in self._cells.missing
+                if may_be_wrong and (reads_as_number(value) or _NUMBER_IN_TEXT.fullmatch(value)):
                     faults.append(Fault(place, f"{value[:60]!r} {AS_TEXT}", name))
                 value = value.encode(errors="replace").decode()  # JSON allows lone surrogates
             elif isinstance(value, list | dict) and kind is not Kind.KEPT:
