@@ -25,7 +25,8 @@ from ...reading.cells import Cells
 from ...reading.columns import Columns
 from ...reading.json_lines import JsonLines
 from ..terminal import tell
-from .ledger import Ledger, PartitionMark
+from .ledger import Ledger
+from .partitions import PartitionMark
 from .settings import Settings
 
 with missing_extra("kafka"):

@@ -6,6 +6,8 @@ import hashlib
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from .partitions import PartitionMark
+
 OPENING = 16_384
 
 
@@ -52,17 +54,6 @@ class FileMark:
         return (self.path, self.first) == (other.path, other.first)
 
 
-@dataclass(frozen=True)
-class PartitionMark:
-    """The offsets from `start` up to `stop` of one Kafka partition have been read."""
-
-    key: str
-    path: str
-    start: int
-    stop: int
-    topic_id: str = ""
-
-
 @dataclass
 class Ledger:
     """`states` are digests of merged states that came with no ledger of their own."""
@@ -104,12 +95,9 @@ class Ledger:
         ]
         for key, theirs in other.partitions.items():
             ours = self.partitions.get(key)
-            if ours and len({ours.topic_id, theirs.topic_id} - {""}) < 2:
-                if max(ours.start, theirs.start) < min(ours.stop, theirs.stop):
-                    shared.append(theirs.path)
-                start, stop = min(ours.start, theirs.start), max(ours.stop, theirs.stop)
-                theirs = PartitionMark(key, theirs.path, start, stop, theirs.topic_id)
-            self.partitions[key] = theirs
+            if ours and ours.overlaps(theirs):
+                shared.append(theirs.path)
+            self.partitions[key] = ours.joined(theirs) if ours else theirs
         shared += ["one saved state" for state in other.states if state in self.states]
         if shared:
             raise ValueError(f"they hold the same rows of {shared[0]}, which would count twice")
