@@ -1,4 +1,4 @@
-"""The errors that bad input raises. Both are `ValueError`s."""
+"""The errors that bad input raises. All are `ValueError`s."""
 
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
@@ -16,6 +16,10 @@ class DataError(ValueError):
         places = [] if self.column is None else [f"column {self.column!r}"]
         places += [] if self.row is None else [f"row {self.row}"]
         return f"{', '.join(places)}: {self.cause}" if places else self.cause
+
+
+class LimitError(DataError):
+    """Rows that take the whole model past a limit, so that leaving out one of them is no cure."""
 
 
 class StateError(ValueError):

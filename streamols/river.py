@@ -5,16 +5,16 @@ from __future__ import annotations
 import copy
 from collections.abc import Hashable
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from river import base
 
 from .errors import StateError
 from .inputs.columns import library_of
-from .inputs.options import Span, window_lengths
-from .inputs.values import is_time
+from .inputs.spans import Span, Unit, has_unit, window_lengths
 from .kernels.limits import LARGEST_VALUE
 from .models.accumulator import Accumulator
+from .models.jumps import JumpGuard
 from .models.model import load
 from .models.single import SingleModel
 from .models.storage import FilePath
@@ -25,6 +25,9 @@ from .text import aligned, printable
 
 if TYPE_CHECKING:
     from river import proba
+
+
+_FIXED_OPTIONS = ("half_life", "window", "intercept")  # they shape the sums
 
 
 def _series_like(X: Any, values: Any) -> Any:
@@ -50,10 +53,10 @@ class _LeastSquares(base.Estimator):
             intercept,
         )
         options: dict[str, Any] = {"sparse": True, "half_life": half_life, "intercept": intercept}
-        if window is not None and not is_time(window):
-            window_lengths(window, None, "window")  # so that an error has this option's name
+        if window is not None and not has_unit(window):
+            window_lengths(cast(int, window), None, "window")  # so that an error names this option
         if window is not None:
-            options["duration" if is_time(window) else "size"] = window
+            options["duration" if has_unit(window) else "size"] = window
         self._hold(Accumulator(**options) if window is None else Window(**options))
 
     @property
@@ -64,27 +67,41 @@ class _LeastSquares(base.Estimator):
         """The penalty may change at any time. The other options have shaped the sums."""
         if "_state" in vars(self) and name == "ridge":
             self._tracker = Tracker(self._state, value)
-        elif "_state" in vars(self) and name in ("half_life", "window", "intercept"):
+        elif "_state" in vars(self) and name in _FIXED_OPTIONS:
             raise AttributeError(f"{name} cannot change on a model; use clone({{{name!r}: ...}})")
         super().__setattr__(name, value)
 
-    def _hold(self, state: SingleModel) -> None:
-        self._state, self._tracker = state, Tracker(state, self.ridge)
+    def _hold(self, state: SingleModel, *guards: JumpGuard) -> None:
+        """Go on from `state`, and from where some guards of the rows in it were."""
+        self._state = state
+        self._tracker = Tracker(state, self.ridge)
+        self._guard = JumpGuard(state)
         self._add_plain = state._events.add_plain  # a call fewer is a tenth of an event's time
+        for guard in guards:
+            self._guard.resume(guard.progress())
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: v for name, v in vars(self).items() if name not in ("_tracker", "_add_plain")}
+        derived = ("_tracker", "_guard", "_add_plain")
+        attributes = {name: value for name, value in vars(self).items() if name not in derived}
+        return attributes | {"_jumps": self._guard.progress()}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes)
         self._hold(self._state)
+        self._guard.resume(vars(self).pop("_jumps", {}))
 
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
     ) -> Self:
         twin = super().clone(new_params)
         if include_attributes:  # river would copy them one by one, and so part them
-            twin._hold(copy.copy(self._state))
+            for name in _FIXED_OPTIONS:
+                if getattr(twin, name) != getattr(self, name):
+                    raise ValueError(
+                        f"{name} has shaped what this model has learnt, so a clone with another "
+                        "cannot keep that; leave out include_attributes"
+                    )
+            twin._hold(copy.copy(self._state), self._guard)
         return twin
 
     @classmethod
@@ -97,10 +114,13 @@ class _LeastSquares(base.Estimator):
         held = state if isinstance(state, SingleModel) else load(state)
         if not isinstance(held, SingleModel):
             raise StateError("a grouped state holds many models; pick one with groups[key]")
+        half_life: Span | None = held.options.half_life
+        if held.options.half_life and held.options.time_units == {Unit.SECONDS}:
+            half_life = timedelta(seconds=held.options.half_life)
         window = None
         if isinstance(held, Window):
             window = held.size or timedelta(seconds=held.duration)
-        model = cls(ridge, held.options.half_life, window, held.options.intercept)
+        model = cls(ridge, half_life, window, held.options.intercept)
         model._hold(held.as_sparse())
         return model
 
@@ -109,9 +129,16 @@ class _LeastSquares(base.Estimator):
         """The `Accumulator` or `Window` inside, to save or to merge."""
         return self._state
 
+    @property
+    def n_false_times(self) -> int:
+        """How many events were dropped because later ones showed their time to be false."""
+        return self._guard.n_dropped
+
     def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0, t: Any = None) -> None:
-        if not self._add_plain(x, y, w, t):
-            self._state.update(x, y, w, t=t)
+        if t is not None:
+            self._guard.update(x, y, w, t)
+        elif not self._add_plain(x, y, w, t):
+            self._state.update(x, y, w)
 
     def learn_many(self, X: Any, y: Any, w: Any = None, t: Any = None) -> None:
         self._state.update_many(X, y, w, t=t)
@@ -127,7 +154,7 @@ class _LeastSquares(base.Estimator):
         if self.ridge != other.ridge:
             raise StateError(f"the models differ in ridge: {self.ridge!r} and {other.ridge!r}")
         merged = self.clone()
-        merged._hold(self._state + other._state)  # type: ignore[operator]
+        merged._hold(self._state + other._state, self._guard, other._guard)  # type: ignore[operator]
         return merged
 
     def __radd__(self, other: object) -> Any:
@@ -161,9 +188,10 @@ class OLSRegressor(_LeastSquares, base.Regressor):
     ridge
         scikit-learn's `alpha`. The intercept is not penalised, and the penalty does not decay.
     half_life
-        Forget old events: in the units of `t`, or in events where no `t` is given.
+        Forget old events. A number is in the units of `t`, or in events where no `t` is given.
+        For datetimes it needs a unit, as in "7d" or a timedelta.
     window
-        Use only the last so many events or, for a `timedelta`, those within that time of `t`.
+        Use only the last so many events or, for "7d" or a timedelta, those within that time of `t`.
     intercept
         Whether to fit a constant term.
 
@@ -176,14 +204,15 @@ class OLSRegressor(_LeastSquares, base.Regressor):
     8.2
     """
 
-    def predict_one(self, x: dict[Any, Any]) -> float:
+    def predict_one(self, x: dict[Any, Any], t: Any = None) -> float:
+        """river passes an event's time here too. It does not change the prediction."""
         return self._tracker.predict(x)
 
     def predict_many(self, X: Any) -> Any:
         """A series in the library of `X`, or an array for an array."""
         return _series_like(X, self._tracker.predict_many(X))
 
-    def predict_dist_one(self, x: dict[Any, Any]) -> proba.Gaussian:
+    def predict_dist_one(self, x: dict[Any, Any], t: Any = None) -> proba.Gaussian:
         """The next outcome's distribution. Its deviation is 1e100 until the noise is known."""
         return self._gaussian(x, None)
 
@@ -210,7 +239,7 @@ class MultiOLSRegressor(_LeastSquares, base.MultiTargetRegressor):  # type: igno
             raise NotImplementedError("y is a series of dicts; pass a column for each target")
         super().learn_many(X, y, w, t)
 
-    def predict_one(self, x: dict[Any, Any]) -> dict[Any, Any]:
+    def predict_one(self, x: dict[Any, Any], t: Any = None) -> dict[Any, Any]:
         return self._tracker.predict_each(x)
 
     def predict_many(self, X: Any) -> Any:
@@ -231,7 +260,7 @@ class MultiOLSRegressor(_LeastSquares, base.MultiTargetRegressor):  # type: igno
         names = [name for name in self._tracker.indicators() if name in X.columns]
         return X.fillna({name: 0.0 for name in names if set(X[name].dropna()) == {1}})
 
-    def predict_dist_one(self, x: dict[Any, Any]) -> dict[Hashable, proba.Gaussian]:
+    def predict_dist_one(self, x: dict[Any, Any], t: Any = None) -> dict[Hashable, proba.Gaussian]:
         return {target: self._gaussian(x, target) for target in self._state.targets}
 
     def debug_one(self, x: dict[Any, Any], decimals: int = 5) -> str:

@@ -11,7 +11,8 @@ from ..kernels.adding import Overflow
 from ..kernels.rows import ZEROS, Column, OutOfRange, Rows, column_of, columns_of
 from .columns import Distinct, as_numbers, distinct
 from .schema import NUMERIC, TIME, WEIGHT, Draft, Kind, Schema, Target
-from .tables import Table
+from .spans import LAST_SECOND, Unit, check_datetimes_suit, check_in_seconds
+from .tables import Table, shared_index
 from .values import is_time, out_of_range, to_number
 
 _SLAB_CELLS, _FIRST_LOOK = 8_000_000, 8192
@@ -135,7 +136,27 @@ def parallel_table(data: Any, what: str, length: int, *, single: bool = True) ->
 
 def read_tables(X: Any, y: Any) -> tuple[Table, Table]:
     table = Table(X, "X")
-    return table, parallel_table(y, "y", table.length, single=False)
+    outcomes = parallel_table(y, "y", table.length, single=False)
+    table.index = shared_index({"X": table, "y": outcomes})
+    return table, outcomes
+
+
+def _time_column(values: np.ndarray | Distinct, units: frozenset[Unit], start: int) -> np.ndarray:
+    times = number_column(values, TIME, start)
+    if not units or not len(times):
+        return times
+    if isinstance(values, Distinct):
+        has_dates = any(map(is_time, values.values))
+    elif values.dtype.kind == "O":
+        has_dates = any(map(is_time, values))
+    else:
+        has_dates = values.dtype.kind in "mM"
+    if has_dates:
+        check_datetimes_suit(units, TIME)
+    elif LAST_SECOND < float(np.fmax.reduce(times)) < np.inf:
+        row = int(np.argmax(times > LAST_SECOND))
+        check_in_seconds(units, float(times[row]), TIME, start + row)
+    return times
 
 
 def read_batch(
@@ -145,6 +166,7 @@ def read_batch(
     draft = Draft(schema)
     weights = None if w is None else parallel_table(w, WEIGHT, table.length)
     times = None if t is None else parallel_table(t, TIME, table.length)
+    table.index = shared_index({"X": table, WEIGHT: weights, TIME: times})
     if not table.length and not table.names and not whole:
         return
     names = column_names(schema, table)
@@ -169,7 +191,9 @@ def read_batch(
         if weights is not None:
             rows.weights = number_column(weights.column(0, start, stop), WEIGHT, start)
         if times is not None:
-            rows.times = number_column(times.column(0, start, stop), TIME, start)
+            rows.times = _time_column(
+                times.column(0, start, stop), schema.options.time_units, start
+            )
         yield draft.schema, start, rows
 
 

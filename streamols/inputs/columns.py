@@ -32,10 +32,23 @@ def library_of(value: Any) -> str:
     return type(value).__module__.partition(".")[0]
 
 
+def _unmasked(values: np.ma.MaskedArray) -> Any:
+    """The values, with NaN for those that are masked."""
+    is_exact_as_float = values.dtype.kind in "fb" or (
+        values.dtype.kind in "iu" and not (np.abs(values.data) >= 2**53).any()
+    )
+    if values.dtype.kind in "mM":
+        return values.filled(values.dtype.type("NaT"))[()]
+    return np.ma.filled(values.astype(float if is_exact_as_float else object), np.nan)[()]
+
+
 def as_array(values: Any, what: str) -> np.ndarray:
+    if isinstance(values, list | tuple) and any(
+        issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, values))
+    ):
+        values = [_unmasked(row) if np.ma.isMaskedArray(row) else row for row in values]
     if isinstance(values, np.ma.MaskedArray):
-        numeric = values.dtype.kind in "fiub"
-        return np.ma.filled(values.astype(float if numeric else object), np.nan)
+        return values if values.dtype.names else np.asarray(_unmasked(values))
     if isinstance(values, np.ndarray):
         return np.asarray(values)
     try:

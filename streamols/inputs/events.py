@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -18,8 +18,10 @@ from ..kernels.fields import Field, Fields, event_reader
 from ..kernels.rows import Rows, columns_of
 from .batches import column_names, feature_names, target_names
 from .schema import NUMERIC, TIME, WEIGHT, Draft, Kind, Schema, Settled
+from .spans import LAST_SECOND, Unit, check_datetimes_suit, check_in_seconds
 from .tables import Table
-from .values import checked_number, out_of_range
+from .time_sizes import LEAST_CALENDAR_TIME
+from .values import checked_number, is_time, out_of_range
 
 FIRST_SLOT = 2
 CAPACITY = 4096
@@ -53,25 +55,68 @@ def _number(name: Hashable, value: Any) -> float:
     return checked_number(value, name)
 
 
-class Events:
-    """Rows that wait to be added, and the schema that covers them."""
+def _own_time(name: Hashable, value: Any) -> float:
+    """A time for a model whose span is a bare number."""
+    if is_time(value):
+        check_datetimes_suit([Unit.OWN], name)
+    return checked_number(value, name)
+
+
+def _slots(schema: Schema) -> dict[Hashable, int]:
+    names = [*schema.targets, *schema.features]
+    return {name: at for at, name in enumerate(names, FIRST_SLOT)}
+
+
+class Event(NamedTuple):
+    """A row that has passed every rule, and the schema that covers it."""
+
+    schema: Schema
+    cells: dict[Hashable, float]
+    weight: float
+    time: float | None
+
+    def as_rows(self) -> Rows:
+        values = np.array([[self.cells.get(name, 0.0) for name in self.schema.inputs]])
+        times = None if self.time is None else np.array([self.time])
+        return Rows(1, columns_of(values), np.array([self.weight]), times)
+
+
+class HasSchema(Protocol):
+    @property
+    def schema(self) -> Schema: ...
+
+
+Held = TypeVar("Held", bound=HasSchema)
+
+
+class Events(Generic[Held]):
+    """All that a model knows: what it has `held` so far, and the rows that wait to join that.
+
+    Each change takes effect in one statement that only assigns attributes. CPython handles a signal
+    at a call or a loop, so never inside such a statement, and an interrupt finds the rows either
+    waiting or held, never both or neither.
+    """
 
     # Set once there is a row, and until then unused: the quick path has no room.
-    slots: dict[Hashable, int]
+    _slots: dict[Hashable, int]
     _read: Callable[..., bool]
     _table: np.ndarray
     _first_feature: int
     _ignores_strays: bool
     _all_numbers: bool
 
-    def __init__(self, schema: Schema) -> None:
-        self.count, self.buffer = 0, np.empty((0, FIRST_SLOT))
+    def __init__(self, held: Held) -> None:
+        self.held = held
+        self.schema = held.schema  # covers the waiting rows too
+        self.count = 0
+        self.buffer = np.empty((0, FIRST_SLOT))
+        self.keys: list[Hashable] = []  # of each row, where rows are grouped
+        self.epoch = 0  # changes when the rows are cleared or the schema grows
         self.lock = threading.RLock()  # the model's own
         self._timed = False
-        self.epoch = 0  # changes when the rows are cleared or the schema grows
-        self.keys: list[Hashable] = []  # of each row, where rows are grouped
-        self.schema = schema
-        self.safe_size = schema.options.safe_size
+        self._safe_size = held.schema.options.safe_size
+        forgets = held.schema.options.time_span < math.inf
+        self._safe_time = LEAST_CALENDAR_TIME if forgets else math.inf
         self._adopted: Schema | None = None
         self.disarm()
 
@@ -81,25 +126,23 @@ class Events:
 
     def add_plain(self, x: Any, y: Any, w: Any, t: Any) -> bool:
         """The quick path, for an event with nothing new in it. Says whether it took the event."""
-        lock = self.lock
-        lock.acquire()  # at half the cost of `with`
-        try:
+        with self.lock:
             count = self.count
             if count >= self._room or (t is None) is self._timed:
                 return False
             if type(x) is np.ndarray and x.ndim == 1 and x.dtype == float:
                 x = x.tolist()
-            if self._read(
-                self.buffer, count, self._table, self._first_feature, self._ignores_strays,
-                self.safe_size, x, y, w, 0.0 if t is None else t,
-            ):  # fmt: skip
-                self.count = count + 1
-                return True
-            return False
-        except DataError:  # which the careful path will raise again, if it is one
-            return False
-        finally:
-            lock.release()
+            try:
+                is_read = self._read(
+                    self.buffer, count, self._table, self._first_feature, self._ignores_strays,
+                    self._safe_size, x, y, w, 0.0 if t is None else t,
+                )  # fmt: skip
+            except DataError:  # which the careful path will raise again, if it is one
+                return False
+            if not is_read or (t is not None and self.buffer.item(count, 1) > self._safe_time):
+                return False
+            self.count = count + 1
+            return True
 
     def add_small_batch(self, X: Table, y: Table) -> bool:
         """The quick path for a few complete, unweighted rows of the same numbers as ever."""
@@ -107,7 +150,7 @@ class Events:
         if X.matrix is None or y.matrix is None or not start < stop <= CAPACITY:
             return False
         if schema is not self._adopted or stop > len(self.buffer):
-            self._make_room(stop)
+            self._make_room(schema, stop)
         if not self._all_numbers or schema.timed or (start and self._timed):
             return False
         if column_names(schema, X) != schema.features or y.names or y.width != 1:
@@ -116,15 +159,14 @@ class Events:
         rows[:, :2], rows[:, 2:3], rows[:, 3 : 3 + X.width] = (1.0, 0.0), y.matrix, X.matrix
         sizes = np.abs(rows[:, 2 : 3 + X.width])
         largest, first = sizes.max(), sizes[0].min()
-        if not largest < self.safe_size or (first < 1e-60 and sizes.max(axis=0).min() < 1e-60):
+        if not largest < self._safe_size or (first < 1e-60 and sizes.max(axis=0).min() < 1e-60):
             return False
-        self.count, self._timed = stop, False
+        rows[:, 3 + X.width :] = 0.0
         self.disarm()
+        self.count, self._timed = stop, False
         return True
 
-    def read(
-        self, x: Any, y: Any, w: Any, t: Any
-    ) -> tuple[Schema, dict[Hashable, float], float, float]:
+    def read(self, x: Any, y: Any, w: Any, t: Any) -> Event:
         """The careful path: apply every rule to an event, and change nothing."""
         schema = self.schema
         draft = Draft(schema)
@@ -149,74 +191,101 @@ class Events:
         weight = checked_number(w, WEIGHT)
         if weight < 0.0:
             raise out_of_range(weight, WEIGHT)
-        return draft.schema, cells, weight, 0.0 if t is None else checked_number(t, TIME)
+        return Event(draft.schema, cells, weight, None if t is None else self._read_time(t))
 
-    def accepts(self, timed: bool) -> bool:
+    def _read_time(self, t: Any) -> float:
+        time = checked_number(t, TIME)
+        if is_time(t):
+            check_datetimes_suit(self.schema.options.time_units, TIME)
+        else:
+            check_in_seconds(self.schema.options.time_units, time, TIME)
+        return time
+
+    def is_safe(self, event: Event) -> bool:
+        """Whether the event may wait, since adding it to the sums cannot fail."""
+        sizes = [event.weight, *map(abs, event.cells.values())]
+        is_large = any(size >= self._safe_size for size in sizes)
+        return not is_large and not (event.time is not None and event.time > self._safe_time)
+
+    def trust_time(self, time: float) -> None:
+        """The model has accepted this time, so later ones of about its size may wait."""
+        safe = max(self._safe_time, 4 * time)
+        if Unit.SECONDS in self.schema.options.time_units:
+            safe = min(safe, LAST_SECOND)
+        self._safe_time = safe
+
+    def has_room_for(self, event: Event) -> bool:
         """Whether an event fits beside those waiting. If not, they must be taken first."""
-        return not self.count or (self.count < CAPACITY and timed is self._timed)
+        is_timed = event.time is not None
+        return not self.count or (self.count < CAPACITY and is_timed is self._timed)
 
-    def append(
-        self,
-        schema: Schema,
-        cells: dict[Hashable, float],
-        weight: float,
-        time: float,
-        timed: bool,
-        key: Hashable,
-    ) -> None:
-        self.epoch += schema is not self.schema
-        self.schema, self._timed = schema, timed
+    def expect_key(self, key: Hashable) -> None:
+        """Set the key of the next row, before that row is added."""
+        self.keys[self.count :] = [key]
+
+    def append(self, event: Event) -> None:
+        schema = event.schema
+        self.disarm()
         if schema is not self._adopted or self.count == len(self.buffer):
-            self._make_room(self.count + 1)
-        row, slots = self.buffer[self.count], self.slots
+            self._make_room(schema, self.count + 1)
+        row = self.buffer[self.count]
         row[:] = 0.0
-        row[0], row[1] = weight, time
-        for name, value in cells.items():
-            row[slots[name]] = value
-        if key is not None:
-            self.keys.append(key)
-        self.count += 1
-        self._read, self._room = event_reader(), len(self.buffer)
+        row[0] = event.weight
+        row[1] = 0.0 if event.time is None else event.time
+        for name, value in event.cells.items():
+            row[self._slots[name]] = value
+        self._timed = event.time is not None
+        self._read = event_reader()
+        epoch = self.epoch + (schema is not self.schema)
+        self.schema, self.count, self.epoch = schema, self.count + 1, epoch
+        self._room = len(self.buffer)
 
-    def _make_room(self, rows: int) -> None:
-        schema, old = self.schema, self.buffer
-        names = [*schema.targets, *schema.features]
+    def _make_room(self, schema: Schema, rows: int) -> None:
+        """Lay the buffer out for `schema`. The waiting rows keep their slots."""
+        self.disarm()
+        self._adopted = None
+        self._slots = _slots(schema)
+        old = self.buffer
         length = min(4 * rows, CAPACITY) if rows > len(old) else len(old)
-        width = FIRST_SLOT + len(names)
-        if length > len(old) or width > old.shape[1]:
-            wider = (
-                width + (width // 4 if self.count else 0) if width > old.shape[1] else old.shape[1]
-            )
-            self.buffer = np.zeros((length, wider))
-            self.buffer[: self.count, : old.shape[1]] = old[: self.count]
-        self._adopted, self._first_feature = schema, FIRST_SLOT + len(schema.targets)
-        self.slots = dict(zip(names, range(FIRST_SLOT, width), strict=True))
-        is_single = len(schema.targets) == 1
-        self._all_numbers = is_single and set(schema.kinds.values()) == {Kind.NUMBER}
-        leading = [WEIGHT, TIME, *(target.name for target in schema.targets)]
-        self._fields = Fields(
-            [Field(name, _number, math.nan) for name in leading] + feature_fields(Settled(schema))
-        )
-        self._table, self._ignores_strays = self._fields.table, schema.options.features is not None
+        width = FIRST_SLOT + len(self._slots)
+        if width <= old.shape[1]:
+            width = old.shape[1]
+        elif self.count:  # more features are likely to follow
+            width += width // 4
+        if (length, width) != old.shape:
+            grown = np.zeros((length, width))
+            grown[: self.count, : old.shape[1]] = old[: self.count]
+            self.buffer = grown
+        self._first_feature = FIRST_SLOT + len(schema.targets)
+        self._all_numbers = len(schema.targets) == 1 and set(schema.kinds.values()) == {Kind.NUMBER}
+        self._ignores_strays = schema.options.features is not None
+        read_time = _own_time if Unit.OWN in schema.options.time_units else _number
+        leading = [Field(WEIGHT, _number, math.nan), Field(TIME, read_time, math.nan)]
+        targets = [Field(target.name, _number, math.nan) for target in schema.targets]
+        self._fields = Fields(leading + targets + feature_fields(Settled(schema)))
+        self._table = self._fields.table
+        self._adopted = schema
 
     def rows(self) -> Rows:
         """The waiting rows, in place."""
         used = self.buffer[: self.count]
-        columns, weights = columns_of(used), used[:, 0]
-        values = [columns[self.slots[name]] for name in self.schema.inputs]
-        is_weighted = (weights != 1.0).any()
+        columns = columns_of(used)
+        slots = _slots(self.schema)
+        weights = used[:, 0]
         return Rows(
             self.count,
-            values,
-            weights if is_weighted else None,
+            [columns[slots[name]] for name in self.schema.inputs],
+            weights if (weights != 1.0).any() else None,
             used[:, 1] if self._timed else None,
         )
 
-    def clear(self, schema: Schema) -> None:
-        """Forget the waiting rows, and go on under `schema`."""
-        self.count, self.keys = 0, []
-        self.epoch += 1
-        if schema is not self.schema:
-            self.schema, self._adopted = schema, None
-            self.buffer = np.empty((0, FIRST_SLOT))  # the slots may now be fewer, or reordered
+    def commit(self, held: Held) -> None:
+        """Replace what is held by something that includes the waiting rows."""
+        schema = held.schema
+        buffer = self.buffer
+        if schema is not self.schema:  # the slots may now be fewer, or reordered
             self.disarm()
+            self._adopted = None
+            buffer = np.empty((0, FIRST_SLOT))
+        self.epoch += 1
+        self.held, self.schema, self.buffer, self.count = held, schema, buffer, 0

@@ -8,7 +8,7 @@ import numpy as np
 from ..errors import DataError, listing
 from ..kernels.keys import number_values
 from .columns import Distinct, distinct
-from .tables import Table
+from .tables import Table, shared_index
 from .values import KEY_TYPES, is_missing, plain
 
 
@@ -51,14 +51,17 @@ def key_order(names: tuple[Hashable, ...], known: tuple[Hashable, ...]) -> list[
     return [names.index(name) for name in known]
 
 
-def read_keys(keys: Any, length: int, known: tuple[Hashable, ...] = ()) -> Keys:
-    """A column of keys, or a table whose rows are tuple keys."""
+def read_keys(
+    keys: Any, length: int, known: tuple[Hashable, ...] = (), beside: Table | None = None
+) -> Keys:
+    """A column of keys, or a table whose rows are tuple keys, for the rows of `beside`."""
     if isinstance(keys, list | tuple) and keys and isinstance(keys[0], tuple):
         keys = np.fromiter(keys, object, len(keys))
     table = Table(keys, "keys")
     if table.length != length or not table.width:
         shape = (table.length, table.width)
         raise DataError(f"keys has the wrong shape: {shape}, where X has {length} rows")
+    shared_index({"X": beside, "keys": table})
     names = tuple(table.names or ([] if table.label is None else [table.label]))
     columns = [
         key_column(table.column(at, exact=True))

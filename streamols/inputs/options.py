@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
-from datetime import timedelta
-from numbers import Integral
-from typing import Any
+from dataclasses import dataclass, replace
 
 from ..errors import StateError, listing
 from ..kernels.limits import MOST_COLUMNS, MOST_ROBUST_COLUMNS
-from .values import is_time, plain_name, to_number
-
-Span = float | timedelta
+from .spans import Span as Span
+from .spans import UncheckedSpan as UncheckedSpan
+from .spans import Unit, has_unit, units_of
+from .spans import positive_span as positive_span
+from .spans import window_lengths as window_lengths
+from .values import plain_name
 
 # States merge only if they agree in these.
 SHARED_OPTIONS = ("intercept", "sparse", "weights", "half_life", "robust", "categories")
@@ -27,27 +27,12 @@ def name_list(names: Iterable[Hashable] | str) -> tuple[Hashable, ...]:
     return listed
 
 
-def positive_span(value: Any, option: str) -> float:
-    """A length of time as a number; a timedelta gives seconds."""
-    span = math.nan if isinstance(value, str | bool) else to_number(value, option)
-    if not 0 < span < math.inf:
-        raise ValueError(f"{option} must be a positive number or timedelta, not {value!r}")
-    return span
-
-
-def window_lengths(size: Any, duration: Any, option: str) -> tuple[int, float]:
-    """A window's length in rows and in time; the one not given is 0."""
-    if size is not None and duration is not None:
-        raise ValueError(f"pass {option}= or duration=, not both")
-    if size is not None and (isinstance(size, bool) or not isinstance(size, Integral) or size < 1):
-        raise ValueError(f"{option} must be a positive whole number of rows, not {size!r}")
-    span = 0.0 if duration is None else positive_span(duration, "duration")
-    return min(int(size or 0), 2**52), span
-
-
 @dataclass(frozen=True)
 class Options:
-    """See `Accumulator`. `needs_time` is set when a span was given as a timedelta."""
+    """See `Accumulator`. A window also has a `duration`.
+
+    `needs_time` is set when a span cannot be in rows, and `time_units` are those that it had.
+    """
 
     features: tuple[Hashable, ...] | None = None
     intercept: bool = True
@@ -57,6 +42,8 @@ class Options:
     half_life: float | None = None
     robust: bool = False
     needs_time: bool = False
+    time_units: frozenset[Unit] = frozenset()
+    duration: float | None = None
 
     @classmethod
     def checked(
@@ -78,10 +65,36 @@ class Options:
         if robust and half_life is not None:
             raise ValueError("robust errors are not supported together with half_life")
         span = None if half_life is None else positive_span(half_life, "half_life")
-        timed = is_time(half_life)
         return cls(
-            names, bool(intercept), declared, bool(sparse), weights, span, bool(robust), timed
+            features=names,
+            intercept=bool(intercept),
+            categories=declared,
+            sparse=bool(sparse),
+            weights=weights,
+            half_life=span,
+            robust=bool(robust),
+            needs_time=has_unit(half_life),
+            time_units=units_of(half_life),
         )
+
+    def with_duration(self, duration: Span | None) -> Options:
+        if duration is None:
+            return self
+        return replace(
+            self,
+            duration=positive_span(duration, "duration"),
+            needs_time=True,
+            time_units=self.time_units | units_of(duration),
+        )
+
+    def in_any_unit(self) -> Options:
+        """The same, but a span is in the units of any numeric times, or seconds for datetimes."""
+        return replace(self, time_units=frozenset())
+
+    @property
+    def time_span(self) -> float:
+        """The time over which the model forgets; infinite if it never does."""
+        return min(self.half_life or math.inf, self.duration or math.inf)
 
     @property
     def frequency(self) -> bool:

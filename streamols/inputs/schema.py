@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from ..errors import DataError, StateError, listing, suggestion
+from ..errors import DataError, LimitError, StateError, listing, suggestion
 from ..kernels.accumulating import Shape
 from .options import Options
 from .values import (
@@ -189,7 +189,7 @@ class Draft:
         if len(numbers) + len(owners) - has_target <= most:
             return
         blamed = max(set(owners), key=owners.count) if len(owners) > len(numbers) else name
-        raise DataError(
+        raise LimitError(
             f"it takes the model past {most:,} columns, levels included"
             f"{' (the limit with robust=True)' if self.options.robust else ''}; "
             "to fit one model for each of its values, use groups (so.Grouped, or --by)",

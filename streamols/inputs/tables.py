@@ -20,12 +20,14 @@ class Table:
     """Columns of one length. `names` is None where they are known only by position.
 
     `matrix` holds them all if they are one array of numbers, which is the quickest to read.
+    `index` holds the row labels that pandas gave them.
     """
 
     def __init__(self, data: Any, what: str) -> None:
         self.names: list[Hashable] | None = None
         self.label: Hashable = None  # of a lone series
         self.matrix: np.ndarray | None = None
+        self.index: Any = None
         self._columns: Any = None
         self._is_in_place = False
         library = "numpy" if type(data) is np.ndarray else library_of(data)
@@ -65,11 +67,19 @@ class Table:
                 shape = (table.length, table.width)
                 raise DataError(f"its shape is {shape}, not a column of {self.length} rows", name)
         self._columns = [table._whole(0) for table in tables.values()]
+        self.index = shared_index({f"column {n!r} of {what}": t for n, t in tables.items()})
 
     def _from_library(self, data: Any, library: str, what: str) -> None:
         if not hasattr(data, "__len__"):
             raise DataError(f"{what} is a {type(data).__name__}; collect it into a frame first")
         is_frame = hasattr(type(data), "columns")
+        if library == "pandas":
+            if hasattr(type(data), "iloc"):
+                self.index = data.index
+            else:  # an index, or the bare values of a column
+                import pandas as pd
+
+                data = pd.Series(data)
         if is_frame:
             names = data.column_names if library == "pyarrow" else data.columns
             self.names = names.tolist() if library == "pandas" else names
@@ -94,8 +104,6 @@ class Table:
                 if is_frame
                 else pa.chunked_array(getattr(data, "chunks", [data]), data.type)
             )
-        elif library == "pandas" and hasattr(data, "to_series"):
-            data = data.to_series()
         wrapped = nw.from_native(data, allow_series=True)
         self._columns = wrapped if is_frame else [wrapped]
         self.length, self.width = len(wrapped), len(self.names or ()) if is_frame else 1
@@ -121,6 +129,32 @@ class Table:
         whole = self._whole(at)
         part = whole if start == 0 and (stop is None or stop >= self.length) else whole[start:stop]
         return part if isinstance(part, np.ndarray) else from_series(part, exact)
+
+
+def shared_index(tables: Mapping[str, Table | None]) -> Any:
+    """The row labels of the first table that has any, unless another has them in another order.
+
+    Rows are matched by position. That is never what was meant once one side has been sorted.
+    """
+    index = owner = None
+    for what, table in tables.items():
+        if table is None or table.index is None or table.index is index:
+            continue
+        if index is None:
+            index, owner = table.index, what
+        elif not index.equals(table.index) and _have_same_labels(index, table.index):
+            raise DataError(
+                f"{owner} and {what} have the same index labels in another order, but rows are "
+                "matched by position; reorder one with .loc, or pass .to_numpy() if the positions "
+                "are right"
+            )
+    return index
+
+
+def _have_same_labels(first: Any, second: Any) -> bool:
+    if first.nlevels != second.nlevels:
+        return False
+    return bool(first.isin(second).all() and second.isin(first).all())
 
 
 def _is_plain_array(data: Any, library: str, is_frame: bool) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -59,6 +60,10 @@ class Sums:
         return self.first, self.second, self.tally, self.clock, self.worn
 
     @property
+    def floats_per_slot(self) -> int:
+        return sum(math.prod(array.shape[1:]) for array in self.arrays)
+
+    @property
     def missing(self) -> Array:
         return self.tally[:, TOTALS : TOTALS + self.shape.inputs]
 
@@ -92,7 +97,7 @@ class Sums:
         return Sums(self.shape, self.half_life, self.robust, *map(change, self.arrays))
 
     def copy(self) -> Sums:
-        return self.map(np.ndarray.copy)
+        return self.map(lambda array: array[: len(self)].copy())
 
     def take(self, slots: Any) -> Sums:
         return self.map(lambda array: array[slots])
@@ -102,17 +107,17 @@ class Sums:
             mine[slots] = theirs
 
     def grow(self, slots: int) -> None:
-        """Add empty slots in place."""
+        """Add empty slots in place. They count only once the clocks, which go last, have them."""
         held = len(self)
-        for name in ("first", "second", "tally", "clock", "worn"):
+        for name in ("first", "second", "tally", "worn"):
             shape = (slots, *getattr(self, name).shape[1:])
             try:  # moves pages instead of copying them, so the array never exists twice
                 vars(self)[name].resize(shape)
             except ValueError:  # something else still looks at it
                 grown = np.zeros(shape)
-                grown[:held] = getattr(self, name)
+                grown[:held] = getattr(self, name)[:held]
                 setattr(self, name, grown)
-        self.clock[held:] = -np.inf
+        self.clock = np.append(self.clock, np.full(slots - held, -np.inf))
 
     def add(self, rows: Rows, frequency: bool, edges: Array | None = None) -> None:
         """Add rows in place. After an error the sums are partly updated, so work on a copy."""

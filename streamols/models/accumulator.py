@@ -19,7 +19,7 @@ from .storage import Header
 from .subtraction import subtract
 
 
-class Accumulator(SingleModel, Mergeable):
+class Accumulator(SingleModel[State], Mergeable[State]):
     """Holds X'X and X'y to about 100 bits, takes rows as they arrive, and solves on demand.
 
     Its memory does not grow with the rows, `a + b` is the accumulator of both sets of rows, and a
@@ -32,7 +32,8 @@ class Accumulator(SingleModel, Mergeable):
             categorical dtypes are categories anyway.
         sparse: Let features come and go: an absent one is 0 and a new one is a new column.
         weights: "precision" (a row's variance is sigma^2 / w) or "frequency" (it counts w times).
-        half_life: Forget old rows: in the units of `t`, or in rows where no `t` is given.
+        half_life: Forget old rows. A number is in the units of `t`, or in rows where no `t` is
+            given. For datetimes it needs a unit, as in "7d" or a timedelta.
         robust: Also keep what heteroskedasticity-robust errors need; at most 32 columns.
 
     >>> acc = Accumulator()
@@ -64,25 +65,28 @@ class Accumulator(SingleModel, Mergeable):
             half_life=half_life,
             robust=robust,
         )
-        self._state = State.empty(Schema.start(options))
-        self._start(self._state.schema)
+        self._start(State.empty(Schema.start(options)))
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         accumulator = cls.__new__(cls)
-        accumulator._state = state
-        accumulator._start(state.schema)
+        accumulator._start(state)
         return accumulator
 
-    def _current(self) -> State:
-        return self._state
+    def state(self) -> State:
+        """The sums and their names as they are now. Later updates do not change them."""
+        with self._lock:
+            return self._flush()
 
-    def _replace(self, state: State) -> None:
-        self._state = state
-        self._events.clear(state.schema)
+    def _with_events(self, schema: Schema, rows: Rows, *, are_safe: bool) -> State:
+        state = self._events.held.with_rows(schema, rows)
+        if not are_safe:
+            state.time_sizes.refuse_false_rows([(0, rows.times)], schema.options.time_span)
+        return state
 
-    def _add_events(self, schema: Schema, rows: Rows) -> None:
-        self._state = self._state.with_rows(schema, rows)
+    def clear(self) -> None:
+        with self._lock:
+            self._events.commit(State.empty(self._events.schema))
 
     def update_many(self, X: Any, y: Any, w: Any = None, *, t: Any = None) -> None:
         """Learn a table: a numpy array (1-D is one feature), a frame, or a mapping of columns.
@@ -94,10 +98,13 @@ class Accumulator(SingleModel, Mergeable):
             if w is None and t is None and self._events.add_small_batch(X, y):
                 return
             state = self.state()
+            times = []
             for schema, start, rows in read_batch(state.schema, X, y, w, t):
                 state = state.with_rows(schema, rows, start)
+                times.append((start, rows.times))
             state.check_scale()
-            self._replace(state)
+            state.time_sizes.refuse_false_rows(times, self.options.time_span)
+            self._events.commit(state)
 
     def revert(self, x: Any, y: Any, w: Any = 1.0) -> None:
         """Take out a row that was learned. Raises where that would leave too few digits."""
@@ -117,7 +124,7 @@ class Accumulator(SingleModel, Mergeable):
         theirs = other.state()  # before our own lock, so that a += b and b += a cannot deadlock
         with self._lock:
             self.state().check_order_free(theirs)
-            self._replace(self._state.merged(theirs))
+            self._events.commit(self.state().merged(theirs))
         return self
 
     def __isub__(self, other: Accumulator) -> Self:
@@ -125,14 +132,14 @@ class Accumulator(SingleModel, Mergeable):
             return NotImplemented
         theirs = other.state()
         with self._lock:
-            self._replace(subtract(self.state(), theirs))
+            self._events.commit(subtract(self.state(), theirs))
         return self
 
     def __sub__(self, other: Accumulator) -> Self:
         return self.copy().__isub__(other)
 
     def _encode(self) -> tuple[Header, list[np.ndarray]]:
-        return encode_state(self._state)
+        return encode_state(self.state())
 
     @classmethod
     def _decode(cls, header: Header, numbers: np.ndarray) -> Self:

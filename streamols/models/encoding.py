@@ -3,6 +3,7 @@
 import datetime as dt
 import math
 from collections.abc import Hashable
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
@@ -12,6 +13,8 @@ import numpy as np
 from ..errors import StateError
 from ..inputs.options import SHARED_OPTIONS, Options
 from ..inputs.schema import CATEGORICAL, Draft, Kind, Schema, Target
+from ..inputs.spans import Unit
+from ..inputs.time_sizes import TimeSizes
 from ..kernels.limits import LARGEST_SUM
 from ..kernels.sums import Sums
 from ..kernels.tally import COUNT, MISSING
@@ -61,7 +64,8 @@ def encode_schema(schema: Schema) -> Header:
     options, defaults = schema.options, Options()
     place = {name: at for at, name in enumerate(schema.features)}
     chosen = {name: getattr(options, name) for name in SHARED_OPTIONS}
-    return {
+    units = {"time_units": sorted(options.time_units)} if options.time_units else {}
+    return units | {
         "options": {
             name: encode_name(v) for name, v in chosen.items() if v != getattr(defaults, name)
         },
@@ -84,6 +88,9 @@ def decode_schema(header: Header) -> Schema:
     features = [name for name in kinds if not isinstance(name, Target)]
     given: dict[str, Any] = {name: decode_name(value) for name, value in header["options"].items()}
     options = Options.checked(features if header["given"] else None, **given)
+    if header.get("duration"):
+        options = options.with_duration(header["duration"])
+    options = replace(options, time_units=frozenset(map(Unit, header.get("time_units", ()))))
     draft = Draft(Schema(options, kinds, {}, header["timed"]))
     draft.check_size(None)
     for place, label in header["levels"]:
@@ -93,9 +100,19 @@ def decode_schema(header: Header) -> Schema:
     return draft.schema
 
 
+def encode_time_sizes(sizes: TimeSizes) -> Header:
+    return {"time_sizes": sorted(sizes.counts.items())} if sizes.counts else {}
+
+
+def decode_time_sizes(header: Header) -> TimeSizes:
+    counts = {int(size): int(count) for size, count in header.get("time_sizes", ())}
+    require(all(0 < size < 400 and count > 0 for size, count in counts.items()), "a bad time")
+    return TimeSizes(counts)
+
+
 def encode_state(state: State) -> tuple[Header, list[np.ndarray]]:
     header = encode_schema(state.schema) | {"worn": bool(state.sums.worn.size)}
-    return header, list(state.sums.arrays)
+    return header | encode_time_sizes(state.time_sizes), list(state.sums.arrays)
 
 
 def decode_state(header: Header, numbers: np.ndarray, slots: int) -> State:
@@ -113,4 +130,4 @@ def decode_state(header: Header, numbers: np.ndarray, slots: int) -> State:
         extremes = values.min(initial=0.0), values.max(initial=0.0)
         require(np.abs(extremes).max() <= LARGEST_SUM, "a sum is out of range")
     require((sums.tally[:, [COUNT, MISSING]] >= 0).all(), "a count is negative")
-    return State(schema, sums)
+    return State(schema, sums, time_sizes=decode_time_sizes(header))

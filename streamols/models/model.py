@@ -7,12 +7,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
 from importlib import import_module
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
 from ..errors import DataError, StateError
-from ..inputs.events import Events
+from ..inputs.events import Event, Events, Held
 from ..inputs.options import Options
 from ..inputs.schema import Schema
 from ..kernels.rows import Rows
@@ -25,14 +25,18 @@ from .storage import FilePath, Header
 _KINDS = {"accumulator": "Accumulator", "grouped": "Grouped", "window": "Window"}
 
 
-class Model(ABC):
-    """Every public method holds the lock, so any number of threads may share a model."""
+class Model(ABC, Generic[Held]):
+    """Every public method holds the lock, so any number of threads may share a model.
+
+    A change is worked out beside what the model holds, and then committed in one step. So a call
+    that is interrupted, or runs out of memory, leaves the state as it was before or after it.
+    """
 
     _kind: ClassVar[str]
 
-    def _start(self, schema: Schema) -> None:
-        self._events = Events(schema)
-        self._lock = self._events.lock
+    def _start(self, held: Held) -> None:
+        self._events = Events(held)
+        self._lock = self.lock = self._events.lock
 
     @property
     def options(self) -> Options:
@@ -74,8 +78,8 @@ class Model(ABC):
             return missing_by_column(self._tally(), self._events.schema.input_labels)
 
     @abstractmethod
-    def _add_events(self, schema: Schema, rows: Rows) -> None:
-        """Take in the buffered rows, or raise and change nothing."""
+    def _with_events(self, schema: Schema, rows: Rows, *, are_safe: bool) -> Held:
+        """What is held, with some single events added. Unless they `are_safe`, it may refuse."""
 
     @abstractmethod
     def _encode(self) -> tuple[Header, list[np.ndarray]]:
@@ -85,29 +89,29 @@ class Model(ABC):
     @abstractmethod
     def _decode(cls, header: Header, numbers: np.ndarray) -> Self: ...
 
-    def _flush(self) -> None:
+    def _flush(self) -> Held:
+        """What is held, once the waiting events have joined it."""
         events = self._events
         if events.count:
-            self._add_events(events.schema, events.rows())
-            events.clear(events.schema)
+            events.commit(self._with_events(events.schema, events.rows(), are_safe=True))
+        return events.held
 
-    def _add_carefully(self, x: Any, y: Any, w: Any, t: Any, key: Hashable = None) -> None:
+    def _add_carefully(self, event: Event, key: Hashable = None) -> None:
         events = self._events
-        schema, cells, weight, time = events.read(x, y, w, t)
-        # A row that might overflow is added now, so that its own call is the one to fail.
-        is_large = weight >= events.safe_size or any(
-            abs(v) >= events.safe_size for v in cells.values()
-        )
-        if is_large or not events.accepts(t is not None):
+        is_safe = events.is_safe(event)
+        if not is_safe or not events.has_room_for(event):
             self._flush()
-        before = events.schema
-        events.append(schema, cells, weight, time, t is not None, key)
-        if is_large:
-            try:
-                self._flush()
-            except DataError as error:
-                events.clear(before)
-                raise DataError(error.cause, error.column) from None
+        if key is not None:
+            events.expect_key(key)
+        if is_safe:
+            events.append(event)
+            return
+        try:  # it is added now, so that its own call is the one to fail
+            events.commit(self._with_events(event.schema, event.as_rows(), are_safe=False))
+        except DataError as error:
+            raise type(error)(error.cause, error.column) from None
+        if event.time is not None:
+            events.trust_time(event.time)
 
     def _pieces(self, notes: Header | None) -> list[Any]:
         self._flush()
@@ -130,7 +134,7 @@ class Model(ABC):
         return from_bytes, (self.to_bytes(),)
 
 
-class Mergeable(Model):
+class Mergeable(Model[Held]):
     """A model whose parts add up to the whole, however the rows were split."""
 
     @abstractmethod

@@ -10,6 +10,7 @@ A row is its values, its weight, its time, and last its position, by which it ex
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 
 import numpy as np
@@ -75,8 +76,13 @@ class Runs:
 
     def _start_recent(self) -> None:
         self._recent, self._count, self._oldest = np.empty((0, 0)), 0, np.inf
-        self._recent_state: State | None = None
-        self._summed = 0
+        self._summed: tuple[int, State | None] = (0, None)  # how many of them, and their sums
+
+    def copy(self) -> Runs:
+        """One that can change while this stays as it is. They share rows, which only get added."""
+        twin = copy.copy(self)
+        twin._runs = [copy.copy(run) for run in self._runs]
+        return twin
 
     def matrices(self) -> list[np.ndarray]:
         recent = [self._recent[: self._count]] if self._count else []
@@ -118,11 +124,12 @@ class Runs:
             runs[-2:] = [Run(np.concatenate([run.live for run in runs[-2:]]))]
 
     def state(self, schema: Schema) -> State:
-        state = self._recent_state or State.empty(schema)
-        if self._summed < self._count or state.schema is not schema:
-            fresh = self._recent[self._summed : self._count].reshape(-1, schema.shape.inputs + 1)
-            state = self._recent_state = state.with_rows(schema, _rows(schema, fresh))
-            self._summed = self._count
+        summed, state = self._summed
+        state = state or State.empty(schema)
+        if summed < self._count or state.schema is not schema:
+            fresh = self._recent[summed : self._count].reshape(-1, schema.shape.inputs + 1)
+            state = state.with_rows(schema, _rows(schema, fresh))
+            self._summed = (self._count, state)
         for run in self._runs:
             state = run.state(schema).merged(state)
         return state

@@ -8,21 +8,21 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..inputs.events import Event, Held
 from ..kernels.doubled import Doubled
 from ..solving.design import Reference, choose_design
 from ..solving.estimate import products
 from ..solving.fit import Fit
-from ..solving.state import State
 from .model import Model
 
 
-class SingleModel(Model):
-    @abstractmethod
-    def _current(self) -> State:
-        """The state, once the events are in."""
-
+class SingleModel(Model[Held]):
     @abstractmethod
     def update_many(self, X: Any, y: Any, w: Any = None, *, t: Any = None) -> None: ...
+
+    @abstractmethod
+    def clear(self) -> None:
+        """Forget every row, but keep the options and the columns."""
 
     def as_sparse(self) -> Self:
         """A copy in which, from now on, an absent feature is 0."""
@@ -32,17 +32,19 @@ class SingleModel(Model):
             header["options"]["sparse"] = True
             return self._decode(header, np.concatenate([array.ravel() for array in arrays]))
 
-    def state(self) -> State:
-        """The sums and their names as they are now. Later updates do not change them."""
-        with self._lock:
-            self._flush()
-            return self._current()
-
     def update(self, x: Any, y: Any, w: Any = 1.0, *, t: Any = None) -> None:
         """Learn one row. `x` is a mapping, a sequence or one number; so is `y`."""
         if not self._events.add_plain(x, y, w, t):
             with self._lock:
-                self._add_carefully(x, y, w, t)
+                self._add_carefully(self._read_event(x, y, w, t))
+
+    def _read_event(self, x: Any, y: Any, w: Any, t: Any) -> Event:
+        return self._events.read(x, y, w, t)
+
+    def check(self, x: Any, y: Any, w: Any = 1.0, *, t: Any = None) -> None:
+        """Raise `DataError` if a row breaks a rule for data, without learning it."""
+        with self._lock:
+            self._events.read(x, y, w, t)
 
     def solve(
         self,

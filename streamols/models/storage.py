@@ -1,5 +1,6 @@
 """The saved format's envelope, and writing it safely. docs/format.md describes every byte."""
 
+import errno
 import json
 import os
 import secrets
@@ -16,6 +17,7 @@ from ..errors import StateError
 
 MAGIC, VERSION = b"\x89STRMOLS", 1
 _PREFIX, _CHECKSUM = struct.Struct("<8sHIQ"), struct.Struct("<I")
+_CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.EBADF, errno.EACCES, errno.EPERM)
 
 Header = dict[str, Any]
 FilePath = str | os.PathLike[str]
@@ -78,9 +80,18 @@ def write_atomically(path: FilePath, pieces: Sequence[Any]) -> None:
         raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         draft.unlink(missing_ok=True)
-    if os.name == "posix":  # the rename is durable only once its folder is synced
-        folder = os.open(target.parent, os.O_RDONLY)
+    if os.name == "posix":
+        _sync_folder(target.parent)
+
+
+def _sync_folder(path: Path) -> None:
+    """A rename is durable only once its folder is synced, on file systems that can do that."""
+    try:
+        folder = os.open(path, os.O_RDONLY)
         try:
             os.fsync(folder)
         finally:
             os.close(folder)
+    except OSError as error:
+        if error.errno not in _CANNOT_SYNC:
+            raise

@@ -2,29 +2,14 @@
 
 import codecs
 import csv
-import re
-from datetime import timedelta
 
-_SECONDS = {"ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_SPAN = re.compile(rf"((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d)?)\s*({'|'.join(_SECONDS)})?")
+from ..inputs.spans import read_span as read_span
 
 
 def split_names(text: str) -> list[str]:
     """Names with commas between them. One that has a comma goes in double quotes."""
     row = next(csv.reader([text], skipinitialspace=True))
     return [name.strip() for name in row if name.strip()]
-
-
-def read_span(text: str) -> float | timedelta:
-    """A timedelta if the text has a unit, as 7d does, and else a number."""
-    if not (parts := _SPAN.fullmatch(text.strip().lower())):
-        raise ValueError(f"{text!r} is not a number, or one with ms, s, m, h, d or w")
-    if not parts[2]:
-        return float(parts[1])
-    try:
-        return timedelta(seconds=float(parts[1]) * _SECONDS[parts[2]])
-    except OverflowError:
-        raise ValueError(f"{text!r} is too long a time") from None
 
 
 def read_separator(text: str) -> str:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..errors import DataError, StateError
 from ..inputs.batches import named
 from ..inputs.layouts import places_in
 from ..inputs.schema import Schema
+from ..inputs.time_sizes import TimeSizes
 from ..inputs.values import to_label
 from ..kernels.adding import Overflow
 from ..kernels.limits import SMALLEST_SUM
@@ -21,6 +23,7 @@ from .design import Design, Reference, choose_design
 from .estimate import check_penalty, least_squares
 from .fit import Fit
 from .robust import make_robust
+from .room import room_for
 
 _SMALLEST_SQUARES = SMALLEST_SUM * 1e10
 _TOO_TINY = "its values are too tiny to square; rescale it"
@@ -35,30 +38,55 @@ def check_not_tiny(schema: Schema, matrix: np.ndarray) -> None:
             raise DataError(_TOO_TINY, schema.input_labels[at])
 
 
+def _room_for_slots(schema: Schema, slots: int) -> AbstractContextManager[None]:
+    if slots < 2:  # the limit on columns keeps one fit small enough
+        return nullcontext()
+    size = 8 * slots * State.empty(schema, 0).sums.floats_per_slot
+    return room_for(schema, size, f"{slots:,} groups")
+
+
 @dataclass(frozen=True)
 class State:
+    """`window_end` is the greatest time that a window has seen, used or not."""
+
     schema: Schema
     sums: Sums
     is_window: bool = False
+    time_sizes: TimeSizes = field(default_factory=TimeSizes)
+    window_end: float = -np.inf
 
     @classmethod
     def empty(cls, schema: Schema, slots: int = 1) -> State:
-        return cls(
-            schema, Sums.empty(schema.shape, schema.options.half_life, schema.options.robust, slots)
-        )
+        options = schema.options
+        with _room_for_slots(schema, slots):
+            return cls(schema, Sums.empty(schema.shape, options.half_life, options.robust, slots))
+
+    @property
+    def latest_time(self) -> float:
+        """The time that rows age from; minus infinity before the first."""
+        return max(float(self.sums.clock.max(initial=-np.inf)), self.window_end)
+
+    def slots(self, which: slice | list[int] | np.ndarray) -> State:
+        return replace(self, sums=self.sums.take(which))
 
     def sums_under(self, schema: Schema, *, copy: bool) -> Sums:
         """The sums laid out for a schema that contains this one."""
         mine = self.schema
-        if schema is mine or (
+        is_laid_out = schema is mine or (
             schema.inputs == mine.inputs
             and schema.levels == mine.levels
             and schema.shape == mine.shape
-        ):
-            return self.sums.copy() if copy else self.sums
-        if not self.sums.tally.any():
-            return State.empty(schema, len(self.sums)).sums
-        return self.sums.rearranged(schema.shape, *places_in(mine, schema))
+        )
+        if is_laid_out and not copy:
+            return self.sums
+        with _room_for_slots(schema, len(self.sums)):
+            if is_laid_out:
+                return self.sums.copy()
+            if not self.sums.tally.any():
+                return State.empty(schema, len(self.sums)).sums
+            return self.sums.take(slice(len(self.sums))).rearranged(
+                schema.shape, *places_in(mine, schema)
+            )
 
     def with_rows(
         self, schema: Schema, rows: Rows, start: int = 0, edges: np.ndarray | None = None
@@ -68,7 +96,10 @@ class State:
             sums.add(rows, schema.options.frequency, edges)
         except (OutOfRange, Overflow) as error:
             raise named(error, schema, start) from None
-        return State(schema, sums)
+        sizes = self.time_sizes
+        if schema.options.half_life:
+            sizes += TimeSizes.of(rows.times)
+        return State(schema, sums, time_sizes=sizes)
 
     def merged(self, other: State, sign: float = 1.0) -> State:
         schema = self.schema if other.schema is self.schema else self.schema.union(other.schema)
@@ -77,7 +108,11 @@ class State:
             sums.merge(other.sums_under(schema, copy=False), sign)
         except Overflow as error:
             raise named(error, schema) from None
-        return State(schema, sums)
+        return State(schema, sums, time_sizes=self.time_sizes + other.time_sizes)
+
+    def check_clock(self) -> None:
+        if self.time_sizes.counts:
+            self.time_sizes.refuse_false_clock(self.latest_time, self.schema.options.time_span)
 
     def check_order_free(self, other: State) -> None:
         """Refuse to merge two histories whose decay is counted in rows."""
@@ -123,6 +158,7 @@ class State:
     ) -> Design:
         """A group, as `one_of_many`, falls back to its first level if it lacks the reference."""
         self.check_scale()
+        self.check_clock()
         design = choose_design(self.schema, features, target)
         design = design.for_rows(self.sums, penalised=penalised, reference=reference)
         for feature, level in () if one_of_many else (reference or {}).items():

@@ -1,0 +1,112 @@
+"""The two changes to the sums of groups: adding rows, and merging."""
+
+from dataclasses import replace
+from functools import partial
+from operator import itemgetter
+
+import numpy as np
+
+from ..errors import StateError
+from ..inputs.batches import naming_errors
+from ..inputs.keys import Keys, key_order
+from ..inputs.layouts import widened
+from ..inputs.schema import Schema
+from ..inputs.time_sizes import TimeSizes
+from ..kernels.keys import number_values, sort_by_code
+from ..kernels.limits import LARGEST_SUM
+from ..kernels.rows import OutOfRange, Rows
+from ..kernels.sums import Sums
+from .group_sums import Change, GroupSums, Step
+
+# A slab's schema, the number of its first row, and its rows.
+Slab = tuple[Schema, int, Rows]
+
+
+def with_rows(old: GroupSums, slabs: list[Slab], keys: Keys, *, checks_times: bool) -> GroupSums:
+    if not slabs:
+        return old
+    schema = slabs[-1][0]
+    may_overflow = _may_overflow(slabs)
+    sizes = old.state.time_sizes
+    if schema.options.half_life:
+        sizes = sum((TimeSizes.of(rows.times) for _, _, rows in slabs), sizes)
+    if checks_times:
+        times = [(start, rows.times) for _, start, rows in slabs]
+        sizes.refuse_false_rows(times, schema.options.time_span)
+
+    # Steps that wait hold a copy of their rows, so copy the sums if those are the smaller.
+    cells = len(keys.codes) * schema.shape.inputs
+    are_sums_smaller = len(old.slots) * old.state.sums.floats_per_slot < cells
+    change = Change(old, keys.values, schema, on_a_copy=may_overflow or are_sums_smaller)
+    keyless = old.keyless
+    for slab_schema, start, rows in slabs:
+        codes = keys.codes[start : start + rows.count]
+        slots = change.slots
+        if len(slabs) > 1:  # only this slab's keys
+            with_none = np.append(-1, codes)
+            renumbered, firsts = number_values(with_none)
+            codes = renumbered[1:] - 1
+            slots = slots[with_none[firsts[1:]]]
+        places, edges = sort_by_code(codes + 1, len(slots) + 1)  # rows with no key come first
+        matrix = widened(schema, rows.matrix(places), slab_schema)
+        keyless += int(np.count_nonzero(matrix[: edges[1], -2] != 0.0))
+        for piece in change.result.pieces(len(slots)):
+            bounds = edges[1 + piece.start : 2 + piece.stop]
+            part = Rows.from_matrix(
+                matrix[bounds[0] : bounds[-1]],
+                weighted=rows.weights is not None,
+                timed=rows.times is not None,
+            )
+            change.add(Step(slots[piece], partial(_add, schema, part, bounds - bounds[0])))
+    state = replace(change.result.state, time_sizes=sizes)
+    return replace(change.result, state=state, keyless=keyless)
+
+
+def _may_overflow(slabs: list[Slab]) -> bool:
+    """Check every value, and say whether any is so large that adding it might still fail."""
+    try:
+        for schema, _, rows in slabs:
+            rows.usable(schema.options.safe_size)
+    except OutOfRange:
+        for schema, start, rows in slabs:
+            with naming_errors(schema, start):
+                rows.usable()
+        return True
+    return False
+
+
+def _add(schema: Schema, rows: Rows, edges: np.ndarray, sums: Sums) -> None:
+    with naming_errors(schema):
+        sums.add(rows, schema.options.frequency, edges)
+
+
+def merged(mine: GroupSums, theirs: GroupSums) -> GroupSums:
+    """`theirs` must be a copy that nothing else will change."""
+    if mine.key_names and theirs.key_names and set(mine.key_names) != set(theirs.key_names):
+        raise StateError(
+            f"the states differ in their keys: {mine.key_names} and {theirs.key_names}"
+        )
+    keys = list(theirs.slots)
+    if order := key_order(theirs.key_names, mine.key_names):
+        keys = list(map(itemgetter(*order), keys))  # type: ignore[arg-type]
+    if not mine.slots.keys().isdisjoint(keys):
+        mine.state.check_order_free(theirs.state)
+    schema = mine.schema.union(theirs.schema)
+    added = theirs.state.sums_under(schema, copy=False)
+    largest = max(sums.first.max(initial=0.0) for sums in (mine.state.sums, added))
+    is_robust = schema.options.robust  # whose fourth moments overflow long before the sums
+    change = Change(mine, keys, schema, on_a_copy=is_robust or largest > LARGEST_SUM * 1e-40)
+    for piece in change.result.pieces(len(keys)):
+        change.add(Step(change.slots[piece], partial(_merge, schema, added.take(piece))))
+    sizes = mine.state.time_sizes + theirs.state.time_sizes
+    return replace(
+        change.result,
+        state=replace(change.result.state, time_sizes=sizes),
+        key_names=mine.key_names or theirs.key_names,
+        keyless=mine.keyless + theirs.keyless,
+    )
+
+
+def _merge(schema: Schema, added: Sums, sums: Sums) -> None:
+    with naming_errors(schema):
+        sums.merge(added)
