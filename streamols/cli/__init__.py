@@ -14,7 +14,10 @@ def run(arguments: Sequence[str] | None = None) -> int:
     from .terminal import tell
 
     try:
-        status = streamols.main(arguments, "streamols", standalone_mode=False)
+        # On Windows click would expand patterns itself, those meant for columns too.
+        status = streamols.main(
+            arguments, "streamols", standalone_mode=False, windows_expand_args=False
+        )
         sys.stdout.flush()
     except click.ClickException as error:
         error.show()

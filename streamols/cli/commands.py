@@ -5,11 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 import click
-from click import option
 
 from .. import __version__
 from . import flags
-from .flags import take
+from .flags import option, take
 
 
 def _examples(*lines: str) -> str:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
-from click import option
 
 from ..reading.arguments import read_encoding, read_separator, read_span, split_names
 
@@ -20,6 +19,20 @@ Record = TypeVar("Record")
 def take(kind: type[Record], flags: dict[str, Any]) -> Record:
     """A dataclass, from the flags that have the names of its fields."""
     return kind(**{f.name: flags.pop(f.name) for f in fields(kind) if f.name in flags})  # type: ignore[arg-type]
+
+
+def option(*declarations: str, **settings: Any) -> Callable[[Command], Command]:
+    """As `click.option`, but a flag with one value refuses a second, where click keeps the last."""
+    if settings.get("multiple") or settings.get("is_flag"):
+        return click.option(*declarations, **settings)
+    default = settings.pop("default", None)
+
+    def only(_: click.Context, __: click.Parameter, given: tuple[object, ...]) -> object:
+        if len(set(given)) > 1:
+            raise click.BadParameter("it takes one value, but was repeated with another; keep one")
+        return given[0] if given else default
+
+    return click.option(*declarations, multiple=True, callback=only, **settings)
 
 
 def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -47,10 +60,31 @@ def span(text: str) -> float | timedelta:
     return length
 
 
+def _refuse_two_values(pairs: tuple[str, ...]) -> None:
+    """For flags that are repeated as NAME=VALUE. The values are not shown: some are passwords."""
+    values: dict[str, str] = {}
+    for pair in pairs:
+        name, _, value = pair.partition("=")
+        if values.setdefault(name.strip(), value) != value:
+            raise click.BadParameter(f"it gives {name!r} two values; keep one")
+
+
 def _levels(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
     if not all("=" in pair for pair in given):
         raise click.BadParameter("write it as COLUMN=LEVEL")
+    _refuse_two_values(given)
     return dict(pair.split("=", 1) for pair in given)
+
+
+def _settings(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
+    _refuse_two_values(given)
+    return given
+
+
+def _coverage(text: str) -> float:
+    if not 0.5 <= (share := float(text)) < 1:
+        raise ValueError(f"it must be at least 0.5 and under 1, not {text}; 0.95 is a 95% interval")
+    return share
 
 
 def _new_file(*suffixes: str) -> Callable[[str], str]:
@@ -65,11 +99,10 @@ def _new_file(*suffixes: str) -> Callable[[str], str]:
     return checked
 
 
-_SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 _PENALTY = click.FloatRange(0)
 
 sources = click.argument("sources", nargs=-1, metavar="SOURCE...")
-level = option("--level", type=_SHARE, default=0.95, metavar="P", help="Of intervals (0.95).")
+level = option("--level", type=_coverage, default=0.95, metavar="P", help="Of intervals (0.95).")
 keep = names("--keep", help="More columns to copy to the output; patterns work.")
 plot = option(
     "--plot",
@@ -91,7 +124,14 @@ model = together(
     names("--by", help="One fit for each value of these columns."),
     option("--weight", metavar="COLUMN", help="Precision weights."),
     option("--frequency", is_flag=True, help="The weights are counts of rows."),
-    option("--no-intercept", "intercept", flag_value=False, default=True, help="Fit through 0."),
+    option(
+        "--no-intercept",
+        "intercept",
+        is_flag=True,
+        flag_value=False,
+        default=True,
+        help="Fit through 0.",
+    ),
     option(
         "--half-life", type=span, metavar="SPAN", help="Forget: 500 (rows), or 12h with --time."
     ),
@@ -110,7 +150,13 @@ reading = together(
     option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How to read 01/02/2024."),
     option("--encoding", type=read_encoding, metavar="NAME", help="If not UTF-8."),
     names("--missing", help="Words or numbers for no value, in place of NA and such.", absent=None),
-    option("--kafka", multiple=True, metavar="KEY=VALUE", help="A Kafka client setting."),
+    option(
+        "--kafka",
+        multiple=True,
+        callback=_settings,
+        metavar="KEY=VALUE",
+        help="A Kafka client setting.",
+    ),
     option("--kafka-config", metavar="FILE", help="Such settings, one on each line."),
     option("--allow-gaps", is_flag=True, help="Go on though Kafka events expired unread."),
 )

@@ -20,6 +20,7 @@ from .tables import Destination, cell_text
 from .terminal import tell
 
 _PREVIEW_GROUPS = 8
+_POOLING = {"absorb": "Fixed effects", "cluster": "Clustered by"}
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Report(Destination):
             solved = method.solve(saved.model)
             if isinstance(solved, Mapping):
                 return self._groups_text(solved, saved, _PREVIEW_GROUPS)
-            return self._text(solved, saved)
+            return self._text(solved, saved, method)
         except ValueError as error:  # such as a reference level that is yet to come
             return printable(f"No fit yet: {error}")
 
@@ -66,9 +67,11 @@ class Report(Destination):
         if grouped:
             self._give_groups(solved, saved)
         elif self.as_json:
-            _print_json(self._figures(solved) | {"n_bad": saved.ledger.n_bad})
+            _print_json(
+                self._figures(solved) | _pooling_keys(method) | {"n_bad": saved.ledger.n_bad}
+            )
         else:
-            _print(self._text(solved, saved))
+            _print(self._text(solved, saved, method))
         if self.output:
             Destination(self.output).write([self._frame(solved)], live=False)
         if self.plot:
@@ -84,8 +87,9 @@ class Report(Destination):
         p_values = pl.Series(solved.sequential_pvalues.values())
         return frame.with_columns(pvalue=p_values, low=low, high=high)
 
-    def _text(self, fit: Any, saved: Saved) -> str:
-        parts = ["\n".join([fit.summary(self.level, self.sequential), *_bad_rows(saved)])]
+    def _text(self, fit: Any, saved: Saved, method: Method) -> str:
+        summary = fit.summary(self.level, self.sequential)
+        parts = ["\n".join([summary, *_pooling_note(method), *_bad_rows(saved)])]
         for text in self.tests:
             test = fit.test(text)
             line = f"Test of {text}: {test}"
@@ -163,6 +167,16 @@ class Report(Destination):
         note += f" Intervals: {self.level * 100:g}%." * bool(first.cov_type)
         heading = f"{first.method}: {first.target}. {title}"
         return Summary.of(heading, [], table, [note, *_group_notes(saved)])
+
+
+def _pooling_keys(method: Method) -> dict[str, str]:
+    keys = {"absorb": method.absorb, "cluster": method.cluster}
+    return {flag: key for flag, key in keys.items() if key}
+
+
+def _pooling_note(method: Method) -> list[str]:
+    note = " ".join(f"{_POOLING[flag]}: {key}." for flag, key in _pooling_keys(method).items())
+    return [printable(note)] if note else []
 
 
 def _bad_rows(saved: Saved) -> list[str]:

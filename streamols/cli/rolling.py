@@ -11,6 +11,7 @@ import polars as pl
 import streamols as so
 
 from ..errors import DataError, suggestion
+from ..inputs.values import to_number
 from ..reading.batch import Batch, Fault
 from ..reading.columns import Kind
 from .sampling import PathSample
@@ -42,7 +43,7 @@ class Rolling:
             raise ValueError("--duration needs --time")
         if not (window or duration or spec.half_life):
             raise ValueError("pass --window, --duration or --half-life")
-        self._duration = duration.total_seconds() if isinstance(duration, timedelta) else duration
+        self._duration = duration
         self._window, self._min_rows = window, min_rows
         self._spec, self._columns, self._reference = spec, spec.columns(keep), reference
         self._plot, self._sample = plot, PathSample(spec.by)
@@ -101,6 +102,8 @@ class Rolling:
     def _advance(self, pieces: list[pl.DataFrame]) -> pl.DataFrame:
         spec, columns, known = self._spec, self._columns, len(self._earlier)
         rows = stacked([self._earlier, *pieces])
+        if self._duration:
+            spec.check_span("--duration", isinstance(self._duration, timedelta), rows, columns)
         try:
             path = so.rolling(
                 **spec.arguments(rows, columns),
@@ -158,7 +161,7 @@ class Rolling:
         time = pl.col(spec.clock[0]).fill_nan(None) / spec.clock[1]
         is_last = self._per_key(time == time.max())
         if self._duration:
-            return self._per_key(time >= time.max() - self._duration)
+            return self._per_key(time >= time.max() - to_number(self._duration, None))
         is_recent = self._per_key(time >= time.filter(is_used).max() - horizon)
         return is_last | is_used & (is_recent | (used_since <= (self._min_rows or HORIZON)))
 

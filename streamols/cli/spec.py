@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from ..reading.columns import Columns, Kind, folded
+from ..reading.epochs import are_past_any_date
 from ..reading.labels import as_keys
 
 if TYPE_CHECKING:
@@ -24,7 +25,10 @@ _FEW_ROWS = 50_000  # below this, importing narwhals takes longer than numbering
 
 @dataclass(frozen=True)
 class Spec:
-    """`half_life` is in rows, or in the units of `time`: seconds for dates and with `time_unit`."""
+    """`half_life` is in rows, or in the units of `time`: seconds for dates and with `time_unit`.
+
+    `half_life_has_unit` says how it was typed. It is None in a state that did not record that.
+    """
 
     target: str
     features: tuple[str, ...]
@@ -37,14 +41,16 @@ class Spec:
     half_life: float | None = None
     intercept: bool = True
     robust: bool = False
+    half_life_has_unit: bool | None = field(default=None, compare=False)
 
     @classmethod
     def from_flags(cls, half_life: float | timedelta | None, **flags: Any) -> Spec:
+        has_unit = None if half_life is None else isinstance(half_life, timedelta)
         if isinstance(half_life, timedelta):
             if not flags["time"]:
                 raise ValueError("a --half-life with a unit needs --time")
             half_life = half_life.total_seconds()
-        spec = cls(half_life=half_life, **flags)
+        spec = cls(half_life=half_life, half_life_has_unit=has_unit, **flags)
         if spec.frequency and not spec.weight:
             raise ValueError("--frequency needs --weight")
         if spec.time_unit and not spec.time:
@@ -60,7 +66,7 @@ class Spec:
         return cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in saved.items()})  # type: ignore[arg-type]
 
     def require_same(self, other: Spec, ignoring: Sequence[str] = ()) -> None:
-        for name in (field.name for field in fields(self) if field.name not in ignoring):
+        for name in (one.name for one in fields(self) if one.compare and one.name not in ignoring):
             mine, theirs = getattr(self, name), getattr(other, name)
             is_set = name in ("features", "categories")
             if set(mine) != set(theirs) if is_set else mine != theirs:
@@ -81,11 +87,14 @@ class Spec:
 
     def options(self, columns: Columns) -> dict[str, Any]:
         """The arguments that models and `rolling` share."""
+        half_life: float | timedelta | None = self.half_life
+        if self.half_life and self.half_life_has_unit:
+            half_life = timedelta(seconds=self.half_life)
         return {
             "intercept": self.intercept,
             "categories": columns.categories,
             "weights": "frequency" if self.frequency else "precision",
-            "half_life": self.half_life,
+            "half_life": half_life,
         }
 
     def new_model(self, columns: Columns) -> Accumulator | Grouped:
@@ -97,10 +106,27 @@ class Spec:
             model.key_names = self.by
         return model
 
+    def check_span(self, flag: str, has_unit: bool, frame: pl.DataFrame, columns: Columns) -> None:
+        """Refuse a span whose unit is not that of these rows' times. No one row is to blame."""
+        if not self.time or self.time_unit:
+            return
+        if columns.kinds[self.time] is Kind.DATE:
+            if not has_unit:
+                raise ValueError(
+                    f"{self.time!r} holds dates, so {flag} needs a unit, such as 7d, 12h or 30s"
+                )
+        elif has_unit and are_past_any_date(frame[self.time].to_numpy()):
+            raise ValueError(
+                f"{flag} has a unit, but the times in {self.time!r} are too large to be seconds "
+                "since 1970; name their unit with --time-unit ms, us or ns"
+            )
+
     def arguments(self, frame: pl.DataFrame, columns: Columns) -> dict[str, Any]:
         """X, y, w and t."""
         if self.time_unit and self.time and columns.kinds[self.time] is Kind.DATE:
             raise ValueError(f"--time-unit is for numbers, but {self.time!r} holds dates")
+        if self.half_life_has_unit is not None:
+            self.check_span("--half-life", self.half_life_has_unit, frame, columns)
         X = table_of(frame, columns.features)
         for name in columns.features:  # a category by its type in the source stays one by type
             if columns.kinds[name] is Kind.LABEL and name not in columns.categories:
