@@ -14,6 +14,7 @@ from apache_beam.io.filesystems import FileSystems
 
 from streamols import beam as ols
 from streamols.beam import running
+from streamols.beam.files import opened
 from streamols.text import printable
 
 MOST_SHOWN = 20
@@ -26,9 +27,11 @@ def build(pipeline, job):
         ols.read_state(job.output)  # refuses to overwrite what is not a state
     sizes = {"piece_bytes": None} if job.whole_files else {}
     blocks = pipeline | ols.ReadBlocks(job.input, **running.reader_arguments(job), **sizes)
-    if job.onto:
-        ols.read_state(job.onto)  # a wrong path stops the job at its launch
+    saved_half_life = None
+    if job.onto:  # a wrong path stops the job at its launch
+        saved_half_life = ols.read_state(job.onto).options.half_life
         blocks = (blocks, pipeline | ols.ReadState(job.onto)) | beam.Flatten()
+    running.check_half_life(job, saved_half_life)
     model = running.model_arguments(job)
     fits = blocks | (ols.FitPerKey(**model, by=job.by) if job.by else ols.FitGlobally(**model))
     fits | ols.WriteState(job.output, by=job.by)
@@ -44,7 +47,7 @@ def report(job):
         print(f"Keys: {len(fits):,}, of which {min(len(fits), MOST_SHOWN)} are shown.")
     else:
         print(fits.summary())
-    with FileSystems.open(f"{job.output}.rejected.jsonl") as letters:
+    with opened(f"{job.output}.rejected.jsonl") as letters:
         if first := letters.readline():
             count, reason = 1 + sum(1 for _ in letters), printable(json.loads(first)["reason"])
             print(f"\nRows rejected, and not in this fit: {count:,}. For one, {reason}")

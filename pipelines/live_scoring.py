@@ -24,6 +24,7 @@ def with_one_key(row):
 
 
 def build(pipeline, job):
+    running.check_half_life(job)
     rows = pipeline | ols.ReadEvents(job.input, **running.reader_arguments(job))
     scored = (rows if job.by else rows | beam.Map(with_one_key)) | ols.PredictThenLearn(
         **running.model_arguments(job), by=job.by, level=job.level, expire_after=job.expire_after

@@ -30,6 +30,7 @@ def describe(result, span=beam.DoFn.WindowParam):
 
 
 def build(pipeline, job):
+    running.check_half_life(job)
     model = running.model_arguments(job)
     fits = (
         pipeline

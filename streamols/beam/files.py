@@ -23,6 +23,8 @@ from apache_beam.io.filesystems import FileSystems
 from ..errors import DataError
 from ..models.storage import FilePath
 from ..reading.batch import Batch
+from ..reading.cells import Cells
+from ..reading.columns import Kind
 from ..reading.delimited import LONGEST_RECORD
 from ..reading.formats import PARQUET, codec_of, columnar_magic, ends_lines_with_returns
 from .formula import Names
@@ -44,9 +46,11 @@ class Piece:
 
 
 @contextmanager
-def opened(path: str) -> Iterator[Any]:
+def opened(path: str) -> Iterator[io.BufferedReader]:
     """The file, as it is stored. An error in reading it names it."""
-    with FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED) as file:
+    stored = FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED)
+    # Cloud Storage's own reader cannot peek, and it reads a line one byte at a time.
+    with stored, io.BufferedReader(stored) as file:
         try:
             yield file
         except UnicodeError as error:
@@ -110,7 +114,7 @@ def _blocks(file: Any, encoding: str | None, size: int) -> Iterator[bytes]:
 def read_piece(piece: Piece, wanted: Wanted) -> Iterator[Any]:
     with opened(piece.path) as file:
         if (parser := copy.deepcopy(piece.parser)) is None:
-            yield from _row_groups(pq.ParquetFile(file), piece, wanted)
+            yield from _row_groups(pq.ParquetFile(file), piece, wanted, wanted.cells(typed=True))
         elif piece.stop is not None:
             lines = _lines_of(file, piece, parser)
             if file.read(4096).strip(b' \t\r\n",;|'):
@@ -127,8 +131,25 @@ def read_piece(piece: Piece, wanted: Wanted) -> Iterator[Any]:
             yield from parser.parse(rest, True)[0]
 
 
-def _row_groups(parquet: Any, piece: Piece, wanted: Wanted) -> Iterator[Any]:
-    cells, header = wanted.cells(typed=True), parquet.schema_arrow.names
+def first_times(path: str, size: int, wanted: Wanted, column: str) -> tuple[Kind, np.ndarray]:
+    """What a column of times holds, and its values in the file's first block."""
+    pieces = plan(path, size, wanted, None)
+    if not pieces:
+        return Kind.MEASURE, np.empty(0)
+    piece = pieces[0]
+    if piece.parser is None:
+        cells = wanted.cells(typed=True)
+        with opened(path) as file:
+            first = next(_row_groups(pq.ParquetFile(file), piece, wanted, cells), None)
+        kind = cells.columns.kinds[column]
+    else:
+        first = next(read_piece(piece, wanted), None)
+        kind = piece.parser.columns.kinds[column]
+    return kind, first[column].to_numpy() if isinstance(first, pa.Table) else np.empty(0)
+
+
+def _row_groups(parquet: Any, piece: Piece, wanted: Wanted, cells: Cells) -> Iterator[Any]:
+    header = parquet.schema_arrow.names
     places = cells.columns.locate(header)
     names = [header[at] for at in places.values()]
     for batch in parquet.iter_batches(_PARQUET_ROWS, range(piece.start, piece.stop or 0), names):
@@ -166,6 +187,7 @@ class ReadBlocks(beam.PTransform):
     """Parquet, CSV or JSON Lines files as Arrow tables, for `FitGlobally` and `FitPerKey`.
 
     A bad line comes out as a `Rejected`, which those transforms send to their dead letters.
+    The blocks have no timestamps, so for windows use `ReadEvents`.
 
     Args:
         patterns: One path or glob on any of Beam's file systems, or several.
@@ -196,10 +218,12 @@ class ReadBlocks(beam.PTransform):
         files, settings = matching_files(self._patterns), self._settings
         for path, size in list(files.items())[:1]:  # a misspelt column stops the job at its launch
             plan(path, size, *settings)
-        return (
+        blocks = (
             pipeline
             | beam.Create(files.items())
             | "Plan" >> beam.FlatMapTuple(lambda path, size: plan(path, size, *settings))
             | beam.Reshuffle()
             | "Read" >> beam.FlatMap(read_piece, settings[0])
         )
+        blocks.holds_file_blocks = True  # for `refuse_windowed_files`
+        return blocks

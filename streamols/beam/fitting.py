@@ -2,29 +2,36 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.transforms.trigger import DefaultTrigger
-from apache_beam.transforms.window import Sessions, TimestampCombiner
+from apache_beam.transforms.window import GlobalWindows, Sessions, TimestampCombiner
 
 from .combining import OLSCombineFn
 from .formula import STAMP, Formula, Names, key_from_text
 from .outcomes import REJECTED, with_rejected
 from .screening import ScreenEach, SumBundle, SumSessions
+from .usable import FINDINGS, if_any_row_was_used, is_batch
+from .windows import refuse_windowed_files
 
 
-def _screen(rows: Any, formula: Formula, in_pairs: bool) -> tuple[Any, Any, OLSCombineFn]:
-    """The keyed input of the combine, the dead letters, and the function to combine with."""
-    formula, windowing = formula.for_input(live=not rows.is_bounded), rows.windowing
+def _fit(
+    rows: beam.PCollection,
+    formula: Formula,
+    combine: Callable[[beam.PCollection, OLSCombineFn], beam.PCollection],
+    *,
+    in_pairs: bool,
+) -> beam.PCollection:
+    """Screen the rows, and `combine` the good ones, which come with their keys as text."""
+    formula = formula.for_input(live=not rows.is_bounded)
+    windowing = rows.windowing
     fn = OLSCombineFn(
         formula.targets, weight=formula.weight, time=formula.time, **formula.model_options
     )
-    # Triggers may count elements, so only without one may rows be summed before Beam sees them.
-    screen = SumBundle if windowing.is_default() and formula.time != STAMP else ScreenEach
-    outputs = rows | "Screen" >> beam.ParDo(screen(formula, in_pairs)).with_outputs(
-        REJECTED, main="good"
-    )
+    screen = beam.ParDo(_screening(rows, formula, in_pairs))
+    outputs = rows | "Screen" >> screen.with_outputs(REJECTED, FINDINGS, main="good")
     good = outputs.good
     if (
         rows.is_bounded
@@ -34,14 +41,29 @@ def _screen(rows: Any, formula: Formula, in_pairs: bool) -> tuple[Any, Any, OLSC
     ):
         good = good | "SumSessions" >> beam.ParDo(SumSessions(fn))
     good.element_type = beam.typehints.KV[str, Any]
-    return good, outputs[REJECTED], fn
+    fits = combine(good, fn)
+    if is_batch(rows):
+        fits = if_any_row_was_used(fits, outputs[FINDINGS], outputs[REJECTED])
+    return with_rejected(fits, outputs[REJECTED])
+
+
+def _screening(rows: beam.PCollection, formula: Formula, in_pairs: bool) -> beam.DoFn:
+    windows = rows.windowing.windowfn
+    if not isinstance(windows, GlobalWindows):
+        refuse_windowed_files(rows)
+        return ScreenEach(formula, in_pairs, windows)
+    # Triggers may count elements, so only without one may rows be summed before Beam sees them.
+    if rows.windowing.is_default() and formula.time != STAMP:
+        return SumBundle(formula, in_pairs)
+    return ScreenEach(formula, in_pairs, None)
 
 
 class FitGlobally(beam.PTransform):
     """An `Accumulator` for each window and pane. Bad rows are in the result's `rejected`.
 
     The elements and arguments are those of `OLSCombineFn`, except that `half_life` goes by the
-    elements' timestamps where no `time` column is named.
+    elements' timestamps where no `time` column is named. A batch job fails if it has rows and
+    can use none of them.
 
     >>> with beam.Pipeline("FnApiRunner") as pipeline:
     ...     rows = pipeline | beam.Create([{"x": 1, "y": 3}, {"x": 2, "y": 5}])
@@ -62,9 +84,12 @@ class FitGlobally(beam.PTransform):
         self._formula = Formula(target, features, weight, time, None, **options)
 
     def expand(self, rows: Any) -> Any:
-        good, rejected, fn = _screen(rows, self._formula, in_pairs=False)
-        combine = beam.CombineGlobally(fn).with_defaults(rows.windowing.is_default())
-        return with_rejected(good | beam.Values() | "Combine" >> combine, rejected)
+        return _fit(rows, self._formula, self._combine, in_pairs=False)
+
+    @staticmethod
+    def _combine(good: beam.PCollection, fn: OLSCombineFn) -> beam.PCollection:
+        combine = beam.CombineGlobally(fn).with_defaults(good.windowing.is_default())
+        return good | beam.Values() | "Combine" >> combine
 
 
 class FitPerKey(beam.PTransform):
@@ -94,9 +119,11 @@ class FitPerKey(beam.PTransform):
         self._formula = Formula(target, features, weight, time, by, **options)
 
     def expand(self, rows: Any) -> Any:
-        good, rejected, fn = _screen(rows, self._formula, in_pairs=not self._formula.by)
-        fits = good | "Combine" >> beam.CombinePerKey(fn) | beam.MapTuple(_restore_key)
-        return with_rejected(fits, rejected)
+        return _fit(rows, self._formula, self._combine, in_pairs=not self._formula.by)
+
+    @staticmethod
+    def _combine(good: beam.PCollection, fn: OLSCombineFn) -> beam.PCollection:
+        return good | "Combine" >> beam.CombinePerKey(fn) | beam.MapTuple(_restore_key)
 
 
 def _restore_key(text: str, accumulator: Any) -> tuple[Any, Any]:

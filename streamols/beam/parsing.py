@@ -67,6 +67,7 @@ class Parser:
 
     def __init__(self, head: bytes, rest: Iterable[bytes], wanted: Wanted, live: bool) -> None:
         cells, self._wanted, self._live = wanted.cells(), wanted, live
+        self.columns = cells.columns
         self._lines: Delimited | JsonLines
         self.is_csv = not (is_json_lines(head) or is_blank(head))
         if self.is_csv:

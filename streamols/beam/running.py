@@ -8,6 +8,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
+from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
@@ -17,8 +19,11 @@ from apache_beam.options.pipeline_options import PipelineOptions, StandardOption
 from ..inputs.values import to_number
 from ..reading.arguments import read_span, split_names
 from ..reading.batch import Notation
-from ..reading.columns import HeaderIndex
+from ..reading.columns import HeaderIndex, Kind
+from ..reading.epochs import are_past_any_date
 from ..text import printable
+from .files import first_times, matching_files
+from .parsing import Wanted
 
 EMBEDDED = "FnApiRunner"
 
@@ -45,12 +50,34 @@ def listening_on_loopback() -> Iterator[None]:
         grpc.server = create
 
 
-def duration(text: str) -> float:
-    """Seconds, from text such as 90, 15m, 6h, 7d or inf."""
+def span(text: str) -> float | timedelta:
+    """A timedelta from text with a unit, such as 15m, 6h or 7d, and else a number."""
     try:
-        return math.inf if text.lower() == "inf" else to_number(read_span(text), None)
+        return read_span(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def duration(text: str) -> float:
+    """Seconds, from text such as 90, 15m, 6h, 7d or inf."""
+    return math.inf if text.lower() == "inf" else to_number(span(text), None)
+
+
+class _StoreOnce(argparse.Action):
+    """Refuses a second value for a flag, where argparse would keep the last."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: object,
+        option_string: str | None = None,
+    ) -> None:
+        given = vars(namespace).setdefault("_given", {})
+        if given.setdefault(self.dest, values) != values:
+            cause = "it takes one value, but was repeated with another; keep one"
+            raise argparse.ArgumentError(self, cause)
+        setattr(namespace, self.dest, values)
 
 
 def job_parser(description: str | None, *, events: bool = False) -> argparse.ArgumentParser:
@@ -61,21 +88,24 @@ def job_parser(description: str | None, *, events: bool = False) -> argparse.Arg
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
+    parser.register("action", None, _StoreOnce)  # for every flag that names no action
     add = parser.add_argument
-    add("--input", required=True, nargs=None if events else "+", help="Parquet, CSV or JSON Lines")
+    add_names = partial(add, type=split_names, action="extend")
+    add_input = add if events else partial(add, nargs="+", action="extend")
+    add_input("--input", required=True, help="Parquet, CSV or JSON Lines")
     add("--sep", help="the separator, if not , ; | or tab")
     add("--decimal", choices=[".", ","], metavar="CHAR", help="the decimal mark")
     add("--date-order", "--date_order", choices=["dmy", "mdy"], help="how to read 01/02/2024")
     add("--encoding", help="if not UTF-8")
-    add("--missing", type=split_names, help="the words or numbers for no value")
+    add_names("--missing", help="the words or numbers for no value")
     add("-y", "--target", required=True)
-    add("-x", "--features", required=True, type=split_names, help="separated by commas")
-    add("--categories", type=split_names, default=[], help="the features that are not numbers")
-    add("--by", type=split_names, default=[], help="fit each value of these columns")
+    add_names("-x", "--features", required=True, help="separated by commas")
+    add_names("--categories", default=[], help="the features that are not numbers")
+    add_names("--by", default=[], help="fit each value of these columns")
     add("--weight", help="the column of weights")
     add("--weights", choices=["precision", "frequency"], default="precision")
     add("--time", required=events, help="the column of event times")
-    add("--half_life", type=duration, help="forget old rows, such as 6h")
+    add("--half_life", type=span, help="forget old rows, such as 6h")
     add("--no_intercept", action="store_true")
     add("--robust", action="store_true", help="heteroskedasticity-robust errors")
     if events:
@@ -99,10 +129,39 @@ def reader_arguments(job: argparse.Namespace) -> dict[str, Any]:
     keys = [name for name in job.by if name not in columns]
     text = dict.fromkeys([*model_arguments(job)["categories"], *keys])
     arguments = {"columns": list(columns), "text": list(text)}
-    arguments |= {field.name: getattr(job, field.name) for field in fields(Notation)}
+    arguments |= _notation(job)
     if "follow" in job:
         arguments |= {"time": job.time, "follow": job.follow, "max_delay": job.max_delay}
     return arguments
+
+
+def _notation(job: argparse.Namespace) -> dict[str, Any]:
+    return {field.name: getattr(job, field.name) for field in fields(Notation)}
+
+
+def check_half_life(job: argparse.Namespace, saved: float | None = None) -> None:
+    """Refuse at launch a half-life whose unit is not that of the first file's times.
+
+    `saved` is the half-life of a state that the job continues, which keeps its meaning.
+    """
+    if not (job.half_life and job.time):
+        return
+    files = matching_files([job.input] if isinstance(job.input, str) else job.input)
+    path, size = next(iter(files.items()))
+    kind, times = first_times(path, size, Wanted.of([job.time], [], **_notation(job)), job.time)
+    has_unit = isinstance(job.half_life, timedelta)
+    if kind is Kind.DATE and not has_unit and job.half_life != saved:
+        raise ValueError(
+            f"{job.time!r} holds dates, so --half_life needs a unit, such as 7d, 12h or 30s"
+        )
+    if has_unit and are_past_any_date(times):
+        remedy = "convert them to seconds"
+        if "follow" not in job:  # only a batch job takes times in any unit
+            remedy += ", or give --half_life as a bare number in their own unit"
+        raise ValueError(
+            f"--half_life has a unit, but the times in {job.time!r} are too large to be seconds "
+            f"since 1970; {remedy}"
+        )
 
 
 def print_line(text: str, *, error: bool = False) -> None:

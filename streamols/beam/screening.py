@@ -7,14 +7,15 @@ would count rows twice under accumulating panes.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.transforms.window import GlobalWindows, IntervalWindow
+from apache_beam.transforms.window import GlobalWindows, IntervalWindow, WindowFn
 from apache_beam.utils.windowed_value import WindowedValue
 
 from ..errors import DataError, StateError
+from ..inputs.values import is_missing
 from ..models.accumulator import Accumulator
 from ..models.grouped import Grouped
 from ..models.model import Model
@@ -22,6 +23,8 @@ from .blocks import ROWS_AT_ONCE, Block, block_of_rows, block_of_table, empty_st
 from .combining import OLSCombineFn
 from .formula import NEEDS_TIME, STAMP, Formula, Row, as_row, is_stamped, key_text, not_a_row
 from .outcomes import Outcomes, Rejected
+from .usable import FINDINGS, USED
+from .windows import UNSTAMPED, check_block_fits
 
 NO_KEY = ""
 _MOST_KEYS, _MOST_SESSION_ROWS = 10_000, 50_000
@@ -67,17 +70,32 @@ class Screening(beam.DoFn):
 
 
 class _Summing(Screening):
-    """Also sums blocks, for each key, until they are drained."""
+    """Also sums blocks, for each key, until they are drained, and reports its findings."""
 
     def setup(self) -> None:
         self._empty = empty_state(self._formula)
 
     def start_bundle(self) -> None:
         self._forget()  # whatever a failed bundle left behind
+        self._has_used_a_row = False
+
+    def _report(self, is_used: bool, lacking: Iterable[Hashable], is_keyless: bool) -> list[Any]:
+        """That some rows were used, or else what they lacked. One used row settles a bundle."""
+        if self._has_used_a_row:
+            return []
+        self._has_used_a_row = is_used
+        if is_used:
+            return [beam.pvalue.TaggedOutput(FINDINGS, [USED])]
+        findings = [f"{name!r} is missing" for name in lacking]
+        if is_keyless:
+            columns = " or ".join(map(repr, self._formula.by))
+            findings.append(f"{columns or 'the key'} is missing")
+        return [beam.pvalue.TaggedOutput(FINDINGS, findings)]
 
     def _forget(self) -> None:
         self._length, self._state = 0, self._empty
         self._groups: Grouped | None = None
+        self._has_keyless = False
 
     def _add(self, block: Block) -> Iterator[Any]:
         self._length += block.length
@@ -86,26 +104,28 @@ class _Summing(Screening):
         elif block.length:
             if self._groups is None:
                 self._groups = Grouped(**self._formula.model_options)
+            self._has_keyless |= block.keys.null_count > 0
             X, y, w, t = block.arguments()
             self._groups.update_many(block.keys, X, y, w, t=t)
         yield from map(self._outcomes.reject, block.rejected)
 
-    def _drain(self) -> list[tuple[str, Accumulator]]:
+    def _drain(self) -> list[Any]:
         if not self._length:
             return []
         held = Accumulator.from_state(self._state) if self._groups is None else self._groups
         self._outcomes.missing.inc(held.n_missing)
-        self._outcomes.used.inc(self._length - held.n_missing)
+        used = self._length - held.n_missing
+        self._outcomes.used.inc(used)
+        lacking = [name for name in held.missing if name in self._formula.columns]
+        report = self._report(used > 0, lacking, self._has_keyless)
         self._forget()
         if isinstance(held, Grouped):
-            return [(str(key), held[key]) for key in held]
-        return [(NO_KEY, held)]
+            return [*report, *((str(key), held[key]) for key in held)]
+        return [*report, (NO_KEY, held)]
 
-    def _take_whole(self, key: Any, value: Any) -> Iterator[Any]:
-        """Anything but a row. The rows of a saved state were counted by the job that made it."""
-        if is_table(value):
-            yield from self._add(block_of_table(self._formula, value, key))
-        elif not isinstance(value, Model):
+    def _take_other(self, key: Any, value: Any) -> Iterator[Any]:
+        """Neither a row nor a block. A saved state's rows were counted by the job that made it."""
+        if not isinstance(value, Model):
             yield self._reject(value, None, key)
         elif isinstance(value, Grouped) and self._is_keyed:
             if self._formula.by and value.key_names not in ((), self._formula.by):
@@ -130,19 +150,40 @@ class ScreenEach(_Summing):
     It asks for no window, so Beam calls it once for a row that is in several.
     """
 
+    def __init__(self, formula: Formula, in_pairs: bool, windows: WindowFn | None) -> None:
+        """`windows` is None for the global window."""
+        super().__init__(formula, in_pairs)
+        self._windows = windows
+
     def process(self, element: Any, timestamp: Any = beam.DoFn.TimestampParam) -> Iterator[Any]:
         key, value = self._split(element)
+        if self._windows and not is_stamped(timestamp) and not isinstance(value, Rejected):
+            raise ValueError(UNSTAMPED.format("these elements"))
         if (row := as_row(value)) is None:
-            yield from self._take_whole(key, value)
-            yield from self._drain()
+            yield from self._take_whole(key, value, timestamp)
             return
         try:
             text, cells = self._check(key, row, timestamp)
         except DataError as error:
             yield self._reject(row, error, key)
-        else:
-            if text is not None:
-                yield text, cells
+            return
+        if not self._has_used_a_row:
+            is_used = text is not None and self._formula.is_complete(cells)
+            lacking = [name for name, cell in cells.items() if is_missing(cell)]
+            yield from self._report(is_used, lacking, text is None)
+        if text is not None:
+            yield text, cells
+
+    def _take_whole(self, key: Any, value: Any, timestamp: Any) -> Iterator[Any]:
+        if not is_table(value):
+            yield from self._take_other(key, value)
+            return
+        block = block_of_table(self._formula, value, key)
+        time = self._formula.time
+        if self._windows and time is not None:
+            check_block_fits(self._windows, timestamp, block.columns[time], time)
+        yield from self._add(block)
+        yield from self._drain()
 
 
 class SumBundle(_Summing):
@@ -163,6 +204,11 @@ class SumBundle(_Summing):
         rows.append(element)
         return None if len(rows) < ROWS_AT_ONCE else [*self._flush(), *self._overflow()]
 
+    def _take_whole(self, key: Any, value: Any) -> Iterator[Any]:
+        if is_table(value):
+            return self._add(block_of_table(self._formula, value, key))
+        return self._take_other(key, value)
+
     def _flush(self) -> Iterator[Any]:
         rows, keys, self._rows, self._keys = self._rows, self._keys, [], []
         if rows:
@@ -174,9 +220,12 @@ class SumBundle(_Summing):
         return self._drain() if len(self._groups or ()) > _MOST_KEYS else []
 
     def finish_bundle(self) -> Iterator[Any]:
-        for letter in self._flush():
-            yield beam.pvalue.TaggedOutput(letter.tag, GlobalWindows.windowed_value(letter.value))
-        yield from map(GlobalWindows.windowed_value, self._drain())
+        for output in [*self._flush(), *self._drain()]:
+            if isinstance(output, beam.pvalue.TaggedOutput):
+                windowed = GlobalWindows.windowed_value(output.value)
+                yield beam.pvalue.TaggedOutput(output.tag, windowed)
+            else:
+                yield GlobalWindows.windowed_value(output)
 
 
 class SumSessions(beam.DoFn):

@@ -9,7 +9,7 @@ import apache_beam as beam
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 
-from ..errors import StateError
+from ..errors import DataError, StateError
 from ..inputs.options import name_list
 from ..models import storage
 from ..models.grouped import Grouped
@@ -57,7 +57,7 @@ class WriteState(beam.PTransform):
     """Saves the result of `FitGlobally` as an `Accumulator`, or of `FitPerKey` as one `Grouped`.
 
     `by` names the key's columns. The output is the path. For a state from each window or pane,
-    call `write_state` in a `Map`.
+    call `write_state` in a `Map`. A fit with no rows fails the job, and is not saved.
     """
 
     def __init__(self, path: FilePath, by: Names | None = None) -> None:
@@ -76,9 +76,13 @@ class WriteState(beam.PTransform):
 
 def _write(path: str, fits: Any, by: Any) -> str:
     if len(fits) == 1 and isinstance(fits[0], Model):
-        return write_state(fits[0], path)
-    ordered = dict(sorted(fits, key=lambda pair: _order(pair[0])))
-    return write_state(Grouped.from_accumulators(ordered, by), path)
+        model = fits[0]
+    else:
+        ordered = dict(sorted(fits, key=lambda pair: _order(pair[0])))
+        model = Grouped.from_accumulators(ordered, by)
+    if not model.nobs:
+        raise DataError(f"the fit has no rows, so {path} is left as it was; check the input")
+    return write_state(model, path)
 
 
 def _order(key: Any) -> Any:

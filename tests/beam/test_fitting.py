@@ -30,7 +30,8 @@ PATHS = pytest.mark.parametrize("windowed", [False, True])
 
 
 def after(transform, windowed):
-    return beam.WindowInto(FixedWindows(60)) | transform if windowed else transform
+    stamp = beam.Map(lambda element: TimestampedValue(element, 0))
+    return stamp | beam.WindowInto(FixedWindows(60)) | transform if windowed else transform
 
 
 @PATHS
@@ -67,6 +68,22 @@ def test_a_large_value_within_the_limit_is_used(windowed):
 def test_a_level_that_is_not_unicode_is_rejected():
     block = pd.DataFrame([*GOOD, GOOD[0] | {"g": "\ud800"}], dtype=object)
     assert over([block], FitGlobally(**MODEL)).counts == {"used": 5, "missing": 0, "rejected": 1}
+
+
+@PATHS
+@pytest.mark.parametrize(
+    ("elements", "fit", "cause"),
+    [
+        (B, FitGlobally("y", ["xx"]), "'xx' is missing"),
+        (B, FitPerKey("y", ["x"], by="shop"), "'shop' is missing"),
+        ([(None, B[0])], FitPerKey("y", ["x"]), "the key is missing"),
+        ([pl.DataFrame({"x": [1.0], "y": [math.nan]})], FitGlobally("y", ["x"]), "'y' is missing"),
+        ([{"x": "ten", "y": 1}, one_accumulator(B)], FitGlobally("y", ["x"]), "column 'x': 'ten'"),
+    ],
+)
+def test_a_batch_job_with_no_usable_row_fails(windowed, elements, fit, cause):
+    with pytest.raises(ValueError, match=f"no row could be used: {cause}"):
+        over(elements, after(fit, windowed))
 
 
 def test_no_rows_give_an_empty_fit():
@@ -109,7 +126,7 @@ def test_equal_keys_meet_whatever_their_type(windowed):
 @PATHS
 def test_a_dead_letter_keeps_its_pair_s_key(windowed):
     bad = {"x": "?", "y": 1}
-    pairs = [("row", bad), ("block", pl.DataFrame([bad]))]
+    pairs = [("row", bad), ("block", pl.DataFrame([bad])), ("row", B[0])]
     letters = over(pairs, after(FitPerKey("y", ["x"]), windowed)).rejected
     assert {letter.key: letter.row for letter in letters} == {"row": bad, "block": bad}
 

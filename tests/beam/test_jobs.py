@@ -12,11 +12,12 @@ import pandas as pd
 import pytest
 
 import streamols as so
-from pipelines import batch_fit
-from streamols.beam import listening_on_loopback
+from pipelines import batch_fit, live_scoring
+from streamols.beam import listening_on_loopback, running
 from tests.beam.support import (
     TWO_WORKERS,
     WEATHER,
+    B,
     assert_same_fit,
     job_output,
     one_accumulator,
@@ -83,10 +84,11 @@ def test_merging_onto_a_state_with_missing_and_bad_cells(tmp_path):
     ("arguments", "message"),
     [
         (["--wieght", "temp"], "no option --wieght"),
-        (["-y", "humd"], "did you mean 'humid'"),
+        (["-x", "presure"], "did you mean 'pressure'"),
         (["--encoding", "nonesuch"], "not a known encoding"),
         (["--output", "data.csv"], "not a streamols state"),
         (["--onto", "a.ols", "--output", "./a.ols"], "twice"),
+        (["--time", "time_hour", "--half_life", "7"], "needs a unit"),
     ],
 )
 def test_a_slip_is_explained(arguments, message, monkeypatch, tmp_path):
@@ -96,6 +98,64 @@ def test_a_slip_is_explained(arguments, message, monkeypatch, tmp_path):
     monkeypatch.setattr("sys.argv", ["batch_fit", "--input", str(WEATHER), *HUMIDITY, *arguments])
     with pytest.raises(SystemExit, match=message):
         batch_fit.main()
+
+
+@pytest.mark.parametrize("flags", ["-y a", "--time a --time b", "--level 0.8 --level 0.9"])
+def test_a_second_value_for_a_flag_is_refused(flags, capsys):
+    parser = running.job_parser(None)
+    parser.add_argument("--level", type=float, default=0.8)
+    with pytest.raises(SystemExit):
+        parser.parse_args(["--input", "a", *HUMIDITY, *flags.split()])
+    assert "takes one value" in capsys.readouterr().err
+
+
+def test_repeated_lists_add_up():
+    flags = ["--input", "a", "b", "--input", "c", "-x", "wind", "--by", "g", "--by", "h"]
+    job = running.job_parser(None).parse_args([*HUMIDITY, "-y", "humid", *flags])
+    assert job.input == ["a", "b", "c"]
+    assert job.features == ["temp", "dewp", "wind"]
+    assert job.by == ["g", "h"]
+
+
+@pytest.fixture
+def run_job(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def run(job, flags):
+        monkeypatch.setattr("sys.argv", ["job", "-y", "y", "-x", "x", *flags.split()])
+        job.main()
+
+    return run
+
+
+@pytest.mark.parametrize("onto", ["", "--onto old"])
+def test_a_job_with_only_bad_rows_leaves_its_output_alone(run_job, onto):
+    Path("a.csv").write_text("x,y\n1,inf\n2,\n")
+    one_accumulator(B).save("old")
+    one_accumulator(B[:3]).save("new")
+    with pytest.raises(SystemExit, match=r"no row could be used: 'y' is missing; .* infinite"):
+        run_job(batch_fit, f"--input a.csv --output new {onto}")
+    assert so.load("new").nobs == 3
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+def test_a_half_life_with_a_unit_refuses_milliseconds(run_job, name):
+    frame = pd.DataFrame(B).assign(t=1.7e12)
+    frame.to_csv("a.csv")
+    frame.to_parquet("a.parquet")
+    for job in (batch_fit, live_scoring):
+        with pytest.raises(SystemExit, match="too large to be seconds"):
+            run_job(job, f"--input {name} --time t --half_life 12h")
+
+
+def test_a_bare_half_life_goes_with_dates_only_to_continue_a_state(run_job):
+    pd.DataFrame(B).assign(t=pd.date_range("2024", periods=5, freq="s")).to_parquet("a.parquet")
+    flags = "--input a.parquet --time t --half_life"
+    with pytest.raises(SystemExit, match="needs a unit"):
+        run_job(batch_fit, f"{flags} 7")
+    run_job(batch_fit, f"{flags} 7s --output old")
+    run_job(batch_fit, f"{flags} 7 --onto old --output new")
+    assert so.load("new").nobs == 10
 
 
 @pytest.fixture(scope="module")

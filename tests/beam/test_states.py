@@ -1,9 +1,7 @@
-import io
 import math
 
 import apache_beam as beam
 import pytest
-from apache_beam.io.filesystems import FileSystems
 from apache_beam.ml.inference.base import RunInference
 from apache_beam.transforms.window import FixedWindows
 
@@ -14,8 +12,6 @@ from streamols.beam import (
     OLSModelHandler,
     ReadState,
     WriteState,
-    read_state,
-    write_state,
 )
 from streamols.river import OLSRegressor
 from tests.beam.support import B, assert_same_fit, one_accumulator, over, random_rows, run
@@ -57,28 +53,19 @@ def test_a_whole_fit_cannot_be_continued_by_key(tmp_path):
         fit_onto([], tmp_path / "old", tmp_path / "new", FitPerKey("y", ["x"], by="g"))
 
 
-def test_urls_go_through_beam_s_file_systems(monkeypatch):
-    objects = {}
-
-    class Upload(io.BytesIO):
-        def __exit__(self, *_):
-            objects[self.path] = self.getvalue()
-
-    class Bucket:
-        def create(self, path, *_):
-            upload = Upload()
-            upload.path = path
-            return upload
-
-        def open(self, path, *_):
-            return io.BytesIO(objects[path])
-
-    monkeypatch.setattr(FileSystems, "get_filesystem", lambda path: Bucket())
-    write_state(one_accumulator(B), "bucket://fit.ols")
-    assert_same_fit(read_state("bucket://fit.ols"), one_accumulator(B))
-    objects["bucket://data.csv"] = b"x,y\n1,2\n3,4"
-    with pytest.raises(so.StateError, match=r"data\.csv: not a streamols state"):
-        read_state("bucket://data.csv")
+@pytest.mark.parametrize(
+    ("rows", "fit"),
+    [
+        ([], FitGlobally("y", ["x"])),
+        ([], FitPerKey("y", ["x"], by="g")),
+        (B, FitPerKey("y", ["x"], by="g")),
+    ],
+)
+def test_an_empty_fit_never_replaces_a_state(tmp_path, rows, fit):
+    one_accumulator(B).save(tmp_path / "fit")
+    with pytest.raises(so.DataError, match="'g' is missing" if rows else "has no rows"):
+        over(rows, fit | WriteState(tmp_path / "fit"))
+    assert so.load(tmp_path / "fit").nobs == 5
 
 
 def test_windows_cannot_overwrite_each_other(tmp_path):

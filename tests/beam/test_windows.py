@@ -17,11 +17,12 @@ from apache_beam.transforms.window import (
 from apache_beam.utils.windowed_value import PaneInfoTiming
 
 import streamols as so
-from streamols.beam import FitGlobally, FitPerKey
+from streamols.beam import FitGlobally, FitPerKey, ReadBlocks
 from streamols.beam.screening import SumSessions
 from tests.beam.support import (
     EMBEDDED,
     STREAMING,
+    WEATHER,
     assert_same_fit,
     one_accumulator,
     over,
@@ -71,6 +72,34 @@ def test_a_block_is_counted_once_in_each_sliding_window():
     fit = place | beam.WindowInto(SlidingWindows(40, 20)) | FitPerKey("y", ["x"], by="g")
     output = over([pl.DataFrame(random_rows(30))], fit)
     assert [acc.nobs for _, acc in output.values] == [10] * 6
+
+
+@pytest.mark.parametrize("kind", WINDOWS)
+@pytest.mark.parametrize("fit", [FitGlobally("y", ["x"]), FitPerKey("y", ["x"], by="g")])
+def test_windows_over_file_blocks_are_refused_when_the_pipeline_is_built(kind, fit):
+    blocks = beam.Pipeline("FnApiRunner") | ReadBlocks(WEATHER, ["temp"])
+    with pytest.raises(ValueError, match="ReadEvents"):
+        (blocks,) | beam.Flatten() | beam.WindowInto(WINDOWS[kind][0]) | fit
+
+
+@pytest.mark.parametrize("elements", [ROWS, [pl.DataFrame(ROWS)], [one_accumulator(ROWS)]])
+def test_windows_over_elements_with_no_timestamps_are_refused(elements):
+    with pytest.raises(ValueError, match="every row would fall in one window"):
+        over(elements, beam.WindowInto(FixedWindows(20)) | FitGlobally("y", ["x"]))
+
+
+@pytest.mark.parametrize(
+    ("windows", "count", "per_second"),
+    [(FixedWindows(20), 1, 1), (SlidingWindows(40, 20), 2, 1000), (Sessions(11), 1, 1)],
+)
+def test_a_stamped_block_must_hold_only_its_windows_rows(windows, count, per_second):
+    start = 1_700_000_000
+    block = pl.DataFrame(random_rows(30)).with_columns((pl.col("t") + start) * per_second)
+    stamp = beam.Map(lambda block: TimestampedValue(block, start + 10))
+    fit = stamp | beam.WindowInto(windows) | FitGlobally("y", ["x"], time="t")
+    assert [acc.nobs for acc in over([block[:20]], fit).values] == [20] * count
+    with pytest.raises(ValueError, match="belongs in another window"):
+        over([block], fit)
 
 
 @pytest.mark.parametrize(("held", "pieces"), [(50_000, 2), (20, 4)])
