@@ -34,8 +34,9 @@ POM = f"""<project>
 BROKER = """
 process.roles=broker,controller
 node.id=1
-listeners=PLAINTEXT://{host}:{port},CONTROLLER://{host}:{controller}
-advertised.listeners=PLAINTEXT://{host}:{port}
+listeners=PLAINTEXT://{host}:{port},SASL_PLAINTEXT://{host}:{login},CONTROLLER://{host}:{controller}
+advertised.listeners=PLAINTEXT://{host}:{port},SASL_PLAINTEXT://{host}:{login}
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT
 controller.listener.names=CONTROLLER
 controller.quorum.voters=1@{host}:{controller}
 log.dirs={data}
@@ -45,6 +46,13 @@ transaction.state.log.replication.factor=1
 transaction.state.log.min.isr=1
 transaction.state.log.num.partitions=1
 group.initial.rebalance.delay.ms=0
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+allow.everyone.if.no.acl.found=true
+sasl.enabled.mechanisms=SCRAM-SHA-256
+listener.name.sasl_plaintext.scram-sha-256.sasl.jaas.config=\
+org.apache.kafka.common.security.scram.ScramLoginModule required;
+broker.heartbeat.interval.ms=500
+broker.session.timeout.ms=4000
 """
 
 
@@ -69,27 +77,56 @@ def serving(command, port, log):
             if server.poll() is not None or time.monotonic() > deadline:
                 sys.exit(f"{log.stem} did not start:\n{log.read_text()}")
             time.sleep(0.2)
-        yield f"{HOST}:{port}"
+        yield server
     finally:
         server.kill()  # its data are thrown away, so a clean shutdown would only take time
         server.wait()
 
 
+class Broker:
+    """One Kafka broker, which can be stopped and started again on the same ports and data.
+
+    It takes anyone at `address`, and SCRAM logins at `login_address`.
+    """
+
+    def __init__(self, scratch):
+        classpath = CACHE / f"kafka-{KAFKA_VERSION}.classpath"
+        if not classpath.exists():
+            (scratch / "pom.xml").write_text(POM)
+            fetch = ["mvn", "-B", "-q", "dependency:build-classpath"]
+            subprocess.run([*fetch, f"-Dmdep.outputFile={classpath}"], cwd=scratch, check=True)
+        self._port, login, controller = free_ports(3)
+        self.address = f"{HOST}:{self._port}"
+        self.login_address = f"{HOST}:{login}"
+        self.data = scratch / "kafka"
+        self._log = scratch / "kafka.log"
+        self._running = ExitStack()
+        settings = scratch / "kafka.properties"
+        ports = {"port": self._port, "login": login, "controller": controller}
+        settings.write_text(BROKER.format(host=HOST, data=self.data.as_posix(), **ports))
+        java = ["java", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-cp", classpath.read_text()]
+        storage = ["kafka.tools.StorageTool", "format", "-t", "streamolsTestCluster0A"]
+        subprocess.run([*java, *storage, "-c", settings], check=True, capture_output=True)
+        self._command = [*java, "kafka.Kafka", settings]
+
+    def start(self):
+        self.process = self._running.enter_context(serving(self._command, self._port, self._log))
+
+    def stop(self):
+        self._running.close()
+
+
+@contextmanager
 def kafka(scratch):
-    classpath = CACHE / f"kafka-{KAFKA_VERSION}.classpath"
-    if not classpath.exists():
-        (scratch / "pom.xml").write_text(POM)
-        fetch = ["mvn", "-B", "-q", "dependency:build-classpath", f"-Dmdep.outputFile={classpath}"]
-        subprocess.run(fetch, cwd=scratch, check=True)
-    (port, controller), settings = free_ports(2), scratch / "kafka.properties"
-    data = (scratch / "kafka").as_posix()
-    settings.write_text(BROKER.format(host=HOST, port=port, controller=controller, data=data))
-    java = ["java", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-cp", classpath.read_text()]
-    storage = ["kafka.tools.StorageTool", "format", "-t", "streamolsTestCluster0A", "-c", settings]
-    subprocess.run([*java, *storage], check=True, capture_output=True)
-    return serving([*java, "kafka.Kafka", settings], port, scratch / "kafka.log")
+    broker = Broker(scratch)
+    broker.start()
+    try:
+        yield broker.address
+    finally:
+        broker.stop()
 
 
+@contextmanager
 def prism(scratch):
     release = version("apache-beam")
     folder = CACHE / f"prism-{release}"
@@ -99,7 +136,8 @@ def prism(scratch):
     (port,) = free_ports(1)
     # The job service binds to localhost. The web page would bind to every interface.
     command = [folder / "prism", f"--job_port={port}", "--serve_http=false"]
-    return serving(command, port, scratch / "prism.log")
+    with serving(command, port, scratch / "prism.log"):
+        yield f"{HOST}:{port}"
 
 
 SERVICES = {"kafka": kafka, "prism": prism}

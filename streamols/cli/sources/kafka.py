@@ -1,4 +1,4 @@
-"""A Kafka topic of JSON events.
+"""A Kafka topic of JSON events, each of which is read once.
 
 Offsets live in the state and are never committed to the broker: a commit and a checkpoint could
 not be made one atomic step.
@@ -6,185 +6,200 @@ not be made one atomic step.
 
 from __future__ import annotations
 
-import logging
 import re
 import time
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from ...errors import missing_extra, suggestion
 from ...reading.batch import Batch
 from ...reading.cells import Cells
 from ...reading.columns import Columns
 from ...reading.json_lines import JsonLines
 from ..terminal import tell
+from .kafka_client import Client, Fetched, Layout, connected
+from .kafka_settings import ClientSettings
 from .ledger import Ledger
 from .partitions import PartitionMark
 from .settings import Settings
 
-with missing_extra("kafka"):
-    import confluent_kafka as kafka
-    from confluent_kafka.admin import AdminClient
-
 _ADDRESS = re.compile(r"kafka://([^/@?\s]+)/([\w.-]+)(?:\?partitions=(\d+(?:,\d+)*))?")
-_SECRET = re.compile(r"password|passphrase|secret|token|jaas|\.key|\.pem|oauthbearer|username")
-_DEFAULTS = {"group.id": "streamols", "queued.max.messages.kbytes": "32768"}
-_FIXED = {
-    "enable.auto.commit": "false",
-    "enable.auto.offset.store": "false",
-    "enable.partition.eof": "true",
-    "auto.offset.reset": "error",
-}
-_TIMEOUT_SECONDS, _METADATA_SECONDS, _EVENTS_AT_ONCE = 10.0, 10.0, 10_000
-
-
-def client_settings(settings: Settings) -> dict[str, str]:
-    lines = []
-    if settings.kafka_config:
-        lines = Path(settings.kafka_config).read_text("utf-8-sig").splitlines()
-    found = {}
-    for line in [*lines, *settings.kafka]:
-        if line.strip() and not line.lstrip().startswith("#"):
-            key, equals, value = (part.strip() for part in line.partition("="))
-            if not equals:
-                raise ValueError("each Kafka setting must be KEY=VALUE")
-            if key in _FIXED:
-                raise ValueError(f"{key} cannot be set: counting each event once depends on it")
-            found[key] = value
-    return found
+_REFRESH_SECONDS = 10.0
+_CONFIRM_SECONDS = 1.0
+_EVENTS_AT_ONCE = 10_000
 
 
 class Topic:
-    """Every partition, or those named, from the earliest offset that the state lacks."""
+    """Every partition, or those named, from the earliest offset that the state lacks.
 
-    live, size = True, None
+    Args:
+        address: `kafka://host:port/topic`, with `?partitions=0,1` for some of it.
+        settings: How to read it.
+        notify: Takes each notice for the user, such as one of an outage.
 
-    def __init__(self, address: str, settings: Settings) -> None:
+    Example:
+        >>> Topic("kafka://localhost:9092/trips?partitions=0,1", Settings(), print).name
+        'kafka://localhost:9092/trips'
+    """
+
+    live = True
+    size = None
+
+    def __init__(
+        self, address: str, settings: Settings, notify: Callable[[str], None] = tell
+    ) -> None:
         if not (parts := _ADDRESS.fullmatch(address)):
-            raise ValueError(  # not echoed, since it may hold a password
+            raise ValueError(  # The address is not echoed, since it may hold a password.
                 "a topic is kafka://host:port/topic, with ?partitions=0,1 for some of it; "
                 "credentials go in --kafka-config"
             )
         servers, self._topic, chosen = parts.groups()
-        self.name, self._settings = f"kafka://{servers}/{self._topic}", settings
-        self._chosen = set(map(int, chosen.split(","))) if chosen else None
-        self._given = client_settings(settings)
-        self._client = {"bootstrap.servers": servers} | self._given
+        self.name = f"kafka://{servers}/{self._topic}"
+        self._settings = settings
+        self._client_settings = ClientSettings(servers, settings.kafka_config, settings.kafka)
+        self._notify = lambda notice: notify(f"{self.name}: {notice}")
+        self._chosen = set(map(int, chosen.split(","))) if chosen else set()
         self._saved: dict[str, PartitionMark] = {}
         self._marks: dict[int, PartitionMark] = {}
-        self._trouble = ""
+        self._lost: set[int] = set()  # partitions whose next offset the broker no longer has
+        self._goals: dict[int, int] = {}  # where each partition ends, for --no-follow
+        self._told_of_waiting = False
+        self._topic_id = ""
+        self._confirmed_at = 0.0  # when the topic last had that id
 
     def resume(self, ledger: Ledger) -> None:
         self._saved = dict(ledger.partitions)
 
-    def _redacted(self, text: str) -> str:
-        for key, value in self._given.items():
-            if value and _SECRET.search(key):
-                text = text.replace(value, "***")
-        return text
-
-    def _note(self, error: Any) -> None:
-        """The client retries by itself, so its trouble is told once and is not an error."""
-        if self._marks and not self._trouble:
-            tell(f"{self.name}: {self._redacted(error.str())}; retrying")
-        if error.code() != kafka.KafkaError._ALL_BROKERS_DOWN or not self._trouble:
-            self._trouble = error.str()
-
-    @contextmanager
-    def _consumer(self) -> Iterator[Any]:
-        silent = logging.Logger("kafka", logging.CRITICAL + 1)  # its log may quote settings
-        self._hooks: dict[str, Any] = {"logger": silent, "error_cb": self._note}
-        consumer = None
-        try:
-            consumer = kafka.Consumer(_DEFAULTS | self._client | _FIXED | self._hooks)
-            yield consumer
-        except kafka.KafkaException as error:
-            if consumer is not None and not self._marks:
-                consumer.poll(0)  # delivers the reason why it could not connect
-            cause = error.args[0].str() + (f" ({self._trouble})" if self._trouble else "")
-            raise ValueError(self._redacted(cause)) from None
-        finally:
-            if consumer is not None:
-                consumer.close()
-
-    def _topic_id(self) -> str:
-        """What tells a topic from an earlier one of the same name; empty on an old broker."""
-        admin = AdminClient(self._client | self._hooks)
-        asked = admin.describe_topics(
-            kafka.TopicCollection([self._topic]), request_timeout=_TIMEOUT_SECONDS
-        )
-        return str(asked[self._topic].result().topic_id).strip("A")
-
-    def _assign(self, consumer: Any) -> None:
-        """Start on the partitions that are not being read yet."""
-        cluster = consumer.list_topics(timeout=_TIMEOUT_SECONDS)
-        if self._topic not in cluster.topics:
-            raise ValueError(f"there is no such topic{suggestion(self._topic, cluster.topics)}")
-        present = set(cluster.topics[self._topic].partitions)
-        if self._chosen and self._chosen - present:
-            raise ValueError(f"there is no partition {min(self._chosen - present)}")
-        if not (new := sorted((self._chosen or present) - self._marks.keys())):
-            return
-        has_controller = cluster.controller_id in cluster.brokers  # the request goes to it
-        topic_id, marks = self._topic_id() if has_controller else "", {}
-        for number in new:
-            partition = kafka.TopicPartition(self._topic, number)
-            low, high = consumer.get_watermark_offsets(partition, timeout=_TIMEOUT_SECONDS)
-            key, path = f"{cluster.cluster_id}/{self._topic}/{number}", f"{self.name} [{number}]"
-            mark = self._saved.get(key, PartitionMark(key, path, low, low, topic_id))
-            if len({mark.topic_id, topic_id} - {""}) > 1 or mark.stop > high:
-                raise ValueError("the topic was deleted or cut short after the state read it")
-            if mark.stop < low:
-                gap = f"offsets {mark.stop} to {low - 1} of partition {number} expired unread"
-                if not self._settings.allow_gaps:
-                    raise ValueError(f"{gap}; --allow-gaps goes on without them")
-                tell(f"{self.name}: {gap}")
-            marks[number] = replace(mark, stop=max(mark.stop, low))
-        self._marks |= marks
-        consumer.incremental_assign(
-            [kafka.TopicPartition(self._topic, number, marks[number].stop) for number in new]
-        )
-
     def batches(self, columns: Columns) -> Iterator[Batch | None]:
-        events = JsonLines(Cells(columns, self._settings), partial(tell, about=self.name))
-        with self._consumer() as consumer:
-            self._assign(consumer)
-            finished: set[int] = set()
-            due = time.monotonic() + _METADATA_SECONDS
-            while self._settings.follow is not False or len(finished) < len(self._marks):
-                messages = consumer.consume(_EVENTS_AT_ONCE, 0.2)
-                for number, found in self._by_partition(messages, finished).items():
-                    offsets = np.array([message.offset() for message in found])
-                    batch = events.parse_each([m.value() or b"" for m in found], offsets)
-                    mark = replace(self._marks[number], stop=int(offsets[-1]) + 1)
-                    self._marks[number], self._trouble = mark, ""
-                    yield replace(batch, unit=f"partition {number}, offset", mark=mark)
-                if not messages:
+        """Events, marks that have moved without any, and None while there is neither."""
+        parser = JsonLines(Cells(columns, self._settings), self._notify)
+        with connected(self._topic, self._client_settings, self._notify) as client:
+            yield from self._refresh(client)
+            due = time.monotonic() + _REFRESH_SECONDS
+            while not self._is_finished():
+                fetched = client.poll(_EVENTS_AT_ONCE)
+                if fetched.events:
+                    yield from self._confirm_topic(client)
+                yield from self._events(fetched, parser)
+                yield from self._advances(fetched)
+                if self._settings.follow is False:
+                    self._set_goals(fetched, client)
+                if not fetched.events:
                     yield None
-                if time.monotonic() > due and not self._trouble:
-                    try:
-                        self._assign(consumer)
-                    except kafka.KafkaException as error:
-                        self._note(error.args[0])
-                    due = time.monotonic() + _METADATA_SECONDS
-        events.check_keys()
+                self._lost.update(fetched.lost)
+                if fetched.lost or time.monotonic() > due:
+                    with client.tolerating_outage():
+                        yield from self._refresh(client)
+                    due = time.monotonic() + _REFRESH_SECONDS
+        parser.check_keys()
 
-    def _by_partition(self, messages: list[Any], finished: set[int]) -> dict[int, list[Any]]:
-        found = defaultdict(list)
-        for message in messages:
-            if not (error := message.error()):
-                found[message.partition()].append(message)
-            elif error.code() == kafka.KafkaError._PARTITION_EOF:
-                finished.add(message.partition())
-            elif error.retriable():
-                self._note(error)
+    def _confirm_topic(self, client: Client) -> Iterator[None]:
+        """Wait until it is known that the events just fetched are of the same topic.
+
+        If a topic is deleted and made again, the client carries on in the new one without a word.
+        """
+        while self._topic_id and time.monotonic() > self._confirmed_at + _CONFIRM_SECONDS:
+            with client.tolerating_outage():
+                self._check_identity(client.topic_id(), self._marks.values())
+                return
+            yield None
+
+    def _check_identity(self, topic_id: str, marks: Iterable[PartitionMark]) -> None:
+        if not all(mark.is_of_topic(topic_id) for mark in marks):
+            raise ValueError(
+                "the topic was deleted and made again after the state read it; start a new state"
+            )
+        self._topic_id = topic_id or self._topic_id
+        self._confirmed_at = time.monotonic()
+
+    def _events(self, fetched: Fetched, parser: JsonLines) -> Iterator[Batch]:
+        for number, messages in fetched.events.items():
+            offsets = np.array([message.offset() for message in messages])
+            batch = parser.parse_each([message.value() or b"" for message in messages], offsets)
+            mark = self._marks[number].after_event(int(offsets[-1]), messages[-1].leader_epoch())
+            self._marks[number] = mark
+            yield replace(batch, unit=f"partition {number}, offset", mark=mark)
+
+    def _advances(self, fetched: Fetched) -> Iterator[Batch]:
+        """Record the offsets that held no event, so that their expiry is not taken for a loss."""
+        for number, offset in [*fetched.ends.items(), *fetched.lost.items()]:
+            if offset > self._marks[number].stop:
+                self._marks[number] = self._marks[number].passed_to(offset)
+                yield replace(Batch.empty(), mark=self._marks[number])
+
+    def _set_goals(self, fetched: Fetched, client: Client) -> None:
+        """The client reports an end at an open transaction too, with committed events behind it."""
+        for number in fetched.ends.keys() - self._goals.keys():
+            self._goals[number] = client.high_watermark(number)
+        if fetched.events or fetched.ends or self._told_of_waiting:
+            return
+        if held := [n for n, goal in self._goals.items() if self._marks[n].stop < goal]:
+            self._notify(f"waiting for an open transaction in partition {min(held)} to end")
+            self._told_of_waiting = True
+
+    def _is_finished(self) -> bool:
+        if self._lost or len(self._goals) < len(self._marks):
+            return False
+        return all(self._marks[number].stop >= goal for number, goal in self._goals.items())
+
+    def _refresh(self, client: Client) -> Iterator[Batch]:
+        """Check that the topic is the same one, and start on the partitions not being read.
+
+        Each one's mark is given at once, so that the state knows even of an empty partition.
+        """
+        layout = client.layout()
+        if absent := self._chosen - layout.partitions:
+            raise ValueError(f"there is no partition {min(absent)}")
+        prefix = f"{layout.cluster_id}/{self._topic}/"
+        known = [mark for key, mark in self._saved.items() if key.startswith(prefix)]
+        known += self._marks.values()
+        self._check_identity(layout.topic_id, known)
+        n_earlier = max((mark.n_partitions for mark in known), default=0)
+
+        new = (self._chosen or layout.partitions) - self._marks.keys()
+        starts = {}
+        for number in sorted(new | self._lost):
+            low, high = client.offsets(number)
+            mark = self._marks.get(number) or self._saved.get(f"{prefix}{number}")
+            if mark is None:
+                # A partition that was added since the state began is owed from its first offset.
+                first = 0 if 0 < n_earlier <= number else low
+                mark = PartitionMark(f"{prefix}{number}", f"{self.name} [{number}]", first, first)
+            self._check_continuity(number, mark, low, high)
+            starts[number] = (_completed(mark, layout).passed_to(low), low)
+
+        for number, (mark, low) in starts.items():
+            if mark.events_stop >= low:
+                # The epoch vouches for the log only up to the last event, so reading starts there.
+                client.start(number, mark.events_stop, mark.leader_epoch)
             else:
-                raise kafka.KafkaException(error)
-        return found
+                client.start(number, low, None)
+            self._marks[number] = mark
+            self._lost.discard(number)
+        for mark, _ in starts.values():
+            yield replace(Batch.empty(), mark=mark)
+
+    def _check_continuity(self, number: int, mark: PartitionMark, low: int, high: int) -> None:
+        """Refuse a partition that, holding offsets `low` to `high`, does not go on from a mark."""
+        is_lost_without_expiry = number in self._lost and mark.events_stop >= low
+        if mark.events_stop > high or is_lost_without_expiry:
+            raise ValueError(
+                f"partition {number} was cut short after it was read to offset "
+                f"{mark.events_stop - 1}, so some events that were counted are no longer in the "
+                "topic; start a new state"
+            )
+        if mark.stop < low:
+            gap = f"offsets {mark.stop} to {low - 1} of partition {number} expired unread"
+            if not self._settings.allow_gaps:
+                raise ValueError(f"{gap}; --allow-gaps goes on without them")
+            self._notify(gap)
+
+
+def _completed(mark: PartitionMark, layout: Layout) -> PartitionMark:
+    """The mark, with what it does not yet know of its topic."""
+    return replace(
+        mark,
+        topic_id=mark.topic_id or layout.topic_id,
+        n_partitions=mark.n_partitions or len(layout.partitions),
+    )
