@@ -20,13 +20,13 @@ from apache_beam.utils.timestamp import Timestamp
 from ..errors import DataError
 from ..inputs.options import Span, name_list, positive_span
 from ..models.storage import FilePath
-from ..reading.epochs import YEAR_1, YEAR_9999
 from .files import matching_files, opened, plan, read_piece
 from .formula import Names, check_not_ahead, number
 from .outcomes import Rejected
 from .parsing import Parser, Wanted
 
 _CHUNK_BYTES, _POLL_SECONDS = 1 << 16, 0.1
+_YEAR_1, _YEAR_9999 = -62_135_596_800, 253_370_764_800
 
 
 def _stamped(parsed: Iterable[Any], column: str, live: bool) -> Iterator[tuple[Any, float | None]]:
@@ -40,7 +40,7 @@ def _stamped(parsed: Iterable[Any], column: str, live: bool) -> Iterator[tuple[A
                 moment = number(row[column], column)
                 if math.isnan(moment):
                     raise DataError("the time is missing", column)
-                if not YEAR_1 <= moment <= YEAR_9999:
+                if not _YEAR_1 <= moment <= _YEAR_9999:
                     raise DataError(f"{moment:g} is no date in seconds since 1970", column)
                 if live:
                     check_not_ahead(moment, column)
@@ -118,7 +118,7 @@ class _Follow(beam.DoFn):
 
     def _events(self, parsed: Iterable[Any], watermark: Any) -> Iterator[Any]:
         held = watermark.current_watermark()
-        mark = YEAR_1 if held is None else max(float(held), YEAR_1)
+        mark = _YEAR_1 if held is None else max(float(held), _YEAR_1)
         for row, moment in _stamped(parsed, self._column, live=True):
             if moment is not None and moment < mark:  # a runner would drop it and say nothing
                 cause = f"it is more than {self._delay:g} s older than a row before it"

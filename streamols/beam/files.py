@@ -48,7 +48,7 @@ class Piece:
 @contextmanager
 def opened(path: str) -> Iterator[io.BufferedReader]:
     """The file, as it is stored. An error in reading it names it."""
-    stored = FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED)
+    stored: Any = FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED)
     # Cloud Storage's own reader cannot peek, and it reads a line one byte at a time.
     with stored, io.BufferedReader(stored) as file:
         try:

@@ -18,6 +18,7 @@ from ..errors import DataError, StateError
 from ..inputs.keys import plain_key
 from ..inputs.options import Options, name_list
 from ..inputs.schema import Schema
+from ..inputs.spans import UncheckedSpan, has_unit, positive_span
 from ..inputs.values import (
     checked_number,
     is_missing,
@@ -104,6 +105,9 @@ class Formula:
         self.targets, self.features = name_list(target), name_list(features)
         self.weight, self.time, self.live = weight, time, False
         self.by = () if by is None else name_list(by)
+        half_life = options.get("half_life")
+        if half_life is not None and not has_unit(half_life):  # with datetimes it means seconds
+            options["half_life"] = UncheckedSpan(positive_span(half_life, "half_life"))
         self.options = Options.checked(self.features, **options)
         self.categories = self.options.categories
         self.model_options: dict[str, Any] = dict(options)

@@ -9,7 +9,7 @@ import numpy as np
 from apache_beam.transforms.window import Sessions, WindowFn
 from apache_beam.utils.timestamp import Timestamp
 
-from ..reading.epochs import YEAR_9999
+from ..inputs.spans import LAST_SECOND
 
 UNSTAMPED = (
     "windows go by timestamps, and {} have none, so every row would fall in one window; "
@@ -36,7 +36,7 @@ def check_block_fits(
         return
     for time in (float(known.min()), float(known.max())):
         seconds = time
-        while abs(seconds) > YEAR_9999:  # milliseconds since 1970, or a finer unit
+        while abs(seconds) > LAST_SECOND:  # milliseconds since 1970, or a finer unit
             seconds /= 1000
         if not _share_windows(windows, stamp, Timestamp(seconds)):
             raise ValueError(

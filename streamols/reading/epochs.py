@@ -2,10 +2,9 @@
 
 import numpy as np
 
-YEAR_1 = -62_135_596_800
-YEAR_9999 = 253_370_764_800
+from ..inputs.spans import LAST_SECOND
 
 
 def are_past_any_date(times: np.ndarray) -> bool:
     """Whether there are times, and all are too large to be seconds, as milliseconds are."""
-    return bool(np.fmin.reduce(times, initial=np.nan, dtype=np.float64) > YEAR_9999)
+    return bool(np.fmin.reduce(times, initial=np.nan, dtype=np.float64) > LAST_SECOND)

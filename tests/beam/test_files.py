@@ -218,7 +218,7 @@ def test_following_sets_aside_rows_with_no_usable_time(tmp_path, suffix):
         frame.to_csv() if suffix == "csv" else frame.to_json(orient="records", lines=True)
     )
     stamps = beam.Map(lambda row, t=beam.DoFn.TimestampParam: (0, (row, float(t))))
-    read = ReadEvents(path, ["x"], time="t", follow=0.2, max_delay=5)
+    read = ReadEvents(path, ["x"], time="t", follow="200ms", max_delay="5s")
     gather = beam.WindowInto(beam.window.FixedWindows(10_000)) | beam.GroupByKey()
     (pairs,) = run(lambda p: p | read | stamps | gather | beam.Values() | beam.Map(list)).values
     assert [(row["t"], t) for row, t in pairs if isinstance(row, dict)] == [(t, t) for t in good]

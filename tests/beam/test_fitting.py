@@ -162,6 +162,27 @@ def test_decay_goes_by_the_timestamps_or_the_named_column():
     assert_same_fit(over([pl.DataFrame(rows[30:]), *rows[:30]], by_column).values[0], expected)
 
 
+@pytest.mark.parametrize("half_life", [604_800, "7d"])
+@pytest.mark.parametrize("by", [None, "g"])
+def test_a_half_life_over_dates_is_in_seconds_and_continues_in_python(half_life, by):
+    rows = [row | {"t": dt.date(2024, 1, row["x"])} for row in GOOD]
+    options = {"time": "t", "half_life": half_life}
+    fit = FitGlobally("y", ["x"], **options)
+    if by:
+        fit = FitPerKey("y", ["x"], by=by, **options) | beam.Values()
+    (acc,) = over(rows[:4], fit).values
+    acc.update({"x": 5}, 5, t=rows[4]["t"])
+    assert_same_fit(acc, one_accumulator(rows, time="t", half_life=dt.timedelta(days=7)))
+
+
+def test_only_a_bare_half_life_suits_milliseconds():
+    rows = [row | {"t": 1.7e12 + 1000 * row["x"]} for row in B]
+    (acc,) = over(rows, FitGlobally("y", ["x"], time="t", half_life=2000)).values
+    assert_same_fit(acc, one_accumulator(rows, time="t", half_life=2000))
+    with pytest.raises(ValueError, match="past the year 9999"):
+        over(rows, FitGlobally("y", ["x"], time="t", half_life="2s"))
+
+
 @pytest.mark.parametrize("elements", [B, [pl.DataFrame(B)]])
 def test_decay_without_times_asks_for_them(elements):
     with pytest.raises(ValueError, match="time="):
