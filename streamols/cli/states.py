@@ -12,7 +12,8 @@ from typing import Any
 
 from ..errors import StateError
 from ..reading.columns import UNSETTLED, Columns, Kind, level_key
-from .sources.ledger import Ledger, digest
+from .sources.ledger import Ledger
+from .sources.marks import digest
 from .spec import Spec
 
 

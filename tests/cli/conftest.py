@@ -11,15 +11,15 @@ import pytest
 
 import streamols as so
 from streamols.cli import run
-from streamols.cli.sources import columnar, text
+from streamols.cli.sources import columnar, passes
 
 ROOT = Path(__file__).parents[2]
 
 # The real program, but in small blocks, so that a short file gives many moments to be killed at.
 IN_SMALL_BLOCKS = """
 from streamols.cli import main
-from streamols.cli.sources import columnar, kafka, text
-text.BLOCK = text._FIRST_BLOCK = columnar._CELLS_AT_ONCE = 2000
+from streamols.cli.sources import columnar, kafka, passes
+passes.BLOCK = passes._FIRST_BLOCK = columnar._CELLS_AT_ONCE = 2000
 kafka._EVENTS_AT_ONCE = 40
 main()
 """
@@ -96,8 +96,8 @@ def cli(capfd, tmp_path, monkeypatch):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(text, "BLOCK", 700)
-    monkeypatch.setattr(text, "_FIRST_BLOCK", 700)
+    monkeypatch.setattr(passes, "BLOCK", 700)
+    monkeypatch.setattr(passes, "_FIRST_BLOCK", 700)
     monkeypatch.setattr(columnar, "_CELLS_AT_ONCE", 1)
 
 

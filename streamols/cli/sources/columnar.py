@@ -15,10 +15,10 @@ from ...reading.batch import Batch
 from ...reading.cells import Cells
 from ...reading.columns import Columns
 from ...reading.formats import ARROW_STREAM, PARQUET
-from .files import BLOCK, File, stamp_of
-from .ledger import FileMark, digest, first_lines
+from .files import BLOCK, File
+from .marks import FileMark, digest, first_lines, stamp_of
+from .seen import StoredFile
 from .settings import Settings
-from .streams import Stream
 
 _CELLS_AT_ONCE = 1_400_000
 _RECORD_BATCH = 3
@@ -31,14 +31,11 @@ class ColumnarFile(File):
         super().__init__(name, settings)
         self._magic = magic
 
-    def open(self) -> Stream:
-        return Stream(self.path, None)
-
-    def continues(self, mark: FileMark) -> bool:
-        return mark.size == self.size and super().continues(mark)
+    def stored(self) -> StoredFile:
+        return StoredFile(self.name, None, can_grow=False)
 
     def _identified(self) -> FileMark:
-        with self.open() as stream:
+        with self.stored().open() as stream:
             checksum = 0
             while data := stream.read(BLOCK):
                 checksum = zlib.crc32(data, checksum)

@@ -26,6 +26,8 @@ from ..terminal import tell
 from . import files
 from .columnar import ColumnarFile
 from .ledger import Ledger
+from .passes import Pass
+from .seen import SeenFiles
 from .settings import Settings
 from .streams import STDIN
 from .text import TextFile
@@ -66,12 +68,20 @@ def _paths(name: str) -> list[str]:
     raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name)
 
 
-def _file(name: str, settings: Settings) -> files.File:
+def _identity(path: str) -> object:
+    """The same for two names of one file. Some file systems number every inode 0."""
+    if path == STDIN:
+        return path
+    status = Path(path).stat()
+    return (status.st_dev, status.st_ino) if status.st_ino else Path(path).resolve()
+
+
+def _file(name: str, settings: Settings, open_passes: set[Pass]) -> files.File:
     if name != STDIN and Path(name).is_file():
         with Path(name).open("rb") as file:
             if magic := columnar_magic(file.read(8), name):
                 return ColumnarFile(name, settings, magic)
-    return TextFile(name, settings)
+    return TextFile(name, settings, open_passes)
 
 
 class Feed:
@@ -91,6 +101,7 @@ class Feed:
         self.files: list[files.File] = []
         self._topics: list[Any] = []
         seen: set[object] = set()
+        open_passes: set[Pass] = set()
         for name in dict.fromkeys(names or [STDIN]):
             if name.startswith("kafka://"):
                 from .kafka import Topic
@@ -98,14 +109,17 @@ class Feed:
                 self._topics.append(Topic(name, settings))
                 continue
             for path in _paths(name):
-                identity = path if path == STDIN else (Path(path).stat()[1:3])
+                identity = _identity(path)
                 if identity in seen:
                     tell(f"{path} is named more than once; it is read once")
                 else:
-                    self.files.append(_file(path, settings))
+                    self.files.append(_file(path, settings, open_passes))
                 seen.add(identity)
         if len({topic.name for topic in self._topics}) < len(self._topics):
             raise ValueError("a topic is named twice; list its partitions in one address")
+        seen_files = SeenFiles()
+        for file in self.files:
+            file.seen = seen_files
         self._sources = [*self.files, *self._topics]
         self.live = any(source.live for source in self._sources)
         if self.live and len(self._sources) > 1 and any(file.is_pipe for file in self.files):

@@ -1,27 +1,22 @@
-"""What every file shares: its identity, and finding its place in a ledger."""
+"""What every file source shares, and giving each its place in a ledger."""
 
 from __future__ import annotations
 
-import os
-import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
 from ...reading.batch import Batch
 from ...reading.columns import Columns
 from ..terminal import tell
-from .ledger import OPENING, FileMark, Ledger
+from .ledger import Ledger
+from .marks import FileMark, new_key
+from .seen import SeenFiles, StoredFile
 from .settings import Settings
-from .streams import STDIN, Stream
+from .streams import STDIN
 
 BLOCK = 16 << 20
-
-
-def stamp_of(status: os.stat_result) -> str:
-    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+MOST_ROTATED = 8  # earlier files of a followed name that are still watched
 
 
 class File(ABC):
@@ -30,73 +25,45 @@ class File(ABC):
     live = False
 
     def __init__(self, name: str, settings: Settings) -> None:
-        self.name, self.settings = "standard input" if name == STDIN else name, settings
+        self.name = "standard input" if name == STDIN else name
+        self.settings = settings
         self.is_pipe = name == STDIN or not Path(name).is_file()
         self.path = name if self.is_pipe else str(Path(name).resolve())
         self.size = None if self.is_pipe else Path(name).stat().st_size
-        self.mark, self.tracked = self.new_mark(), False
-        self.earlier: list[FileMark] = []  # what a pipe may turn out to repeat
-
-    def new_mark(self) -> FileMark:
-        return FileMark(os.urandom(8).hex(), self.name if self.is_pipe else self.path)
+        self.mark = FileMark(new_key(), self.name if self.is_pipe else self.path)
+        self.tracked = False
+        self.seen = SeenFiles()
+        self.is_spent = False  # the state holds a longer version of it
+        self.rotated: list[tuple[StoredFile, FileMark]] = []
 
     @abstractmethod
     def batches(self, columns: Columns) -> Iterator[Batch | None]:
         """The rows after `mark`. None says that a live source has nothing just now."""
 
-    def open(self) -> Stream:
-        return Stream(self.path, self.settings.encoding)
-
-    @cached_property
-    def _head(self) -> bytes:
-        with self.open() as stream:
-            while stream.position < OPENING and stream.read(OPENING):
-                pass
-            return stream.head
-
-    def continues(self, mark: FileMark) -> bool:
-        """Whether the file starts with the very bytes that were read."""
-        if mark.path == self.path and mark.stamp == stamp_of(Path(self.path).stat()):
-            return True
-        if not mark.opens(self._head):
-            return False
-        with self.open() as stream:
-            return read_past(stream, b"", mark) is not None
+    def stored(self) -> StoredFile:
+        return StoredFile(self.name, self.settings.encoding)
 
 
-def read_past(stream: Stream, data: bytes, mark: FileMark) -> bytes | None:
-    """What was read beyond a mark, from a stream that began with `data`; None if it differs."""
-    left, checksum = mark.size, 0
-    while True:
-        checksum = zlib.crc32(memoryview(data)[:left], checksum)
-        if len(data) >= left:
-            return data[left:] if checksum == mark.checksum else None
-        left -= len(data)
-        if not (data := stream.read(BLOCK)):
-            return None
+def tell_notes(seen: SeenFiles) -> None:
+    while seen.notes:
+        tell(seen.notes.pop(0))
 
 
 def resume(files: Sequence[File], ledger: Ledger) -> None:
     """Give each file its mark, before any row is read, or refuse one that was rewritten."""
-    unread = {file.path: file for file in files if not file.is_pipe}
-    strays = []
-    ledger.files = {key: mark for key, mark in ledger.files.items() if mark.has_rows}
-    for mark in ledger.files.values():
-        if mark.path in unread and unread[mark.path].continues(mark):
-            unread.pop(mark.path).mark = mark
-        else:
-            strays.append(mark)
-    for mark in list(strays):
-        if file := next((file for file in unread.values() if file.continues(mark)), None):
-            tell(f"{file.name} starts with what was read from {mark.path}; that is not read again")
-            unread.pop(file.path).mark = replace(mark, path=file.path, stamp="")
-            ledger.record(file.mark)
-            strays.remove(mark)
-    for mark in strays:
-        if mark.path in unread:
-            raise ValueError(
-                f"{unread[mark.path].name} was rewritten after the state read it, so its rows "
-                "cannot be counted exactly once; start a new state, or give a new file a new name"
-            )
+    seen = SeenFiles(ledger.files.values())
+    stored = {file: file.stored() for file in files if not file.is_pipe}
+    marks = seen.recognise(list(stored.values()))
+    taken = {file.path for file in stored}
+    for file in stored:
+        if file.live:
+            file.rotated = seen.predecessors(stored[file], taken, MOST_ROTATED)
+            taken.update(other.path for other, _ in file.rotated)
+    spent = seen.earlier_versions([one for one in stored.values() if one.path not in marks])
+    tell_notes(seen)
+    ledger.files = dict(seen.marks)
     for file in files:
-        file.tracked, file.earlier = True, strays
+        file.mark = marks.get(file.path, file.mark)
+        file.is_spent = file.path in spent
+        file.tracked = True
+        file.seen = seen

@@ -2,56 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from .marks import FileMark
 from .partitions import PartitionMark
-
-OPENING = 16_384
-
-
-def digest(data: bytes) -> str:
-    return hashlib.blake2b(data, digest_size=8).hexdigest()
-
-
-def first_lines(head: bytes) -> str:
-    return digest(b"\n".join(line.rstrip() for line in head[:OPENING].split(b"\n", 2)[:2]))
-
-
-@dataclass(frozen=True)
-class FileMark:
-    """A file is known by its content, so that it is still known once moved or copied.
-
-    `size` bytes have been read, after any decompression, and `checksum` covers them all. `opening`
-    and `first` are digests of their start and of their first two lines. `place` counts lines, or a
-    columnar file's rows. `stamp` spares reading the file again while it has not been touched.
-    """
-
-    key: str
-    path: str
-    size: int = 0
-    checksum: int = 0
-    place: int = 0
-    opening: str = ""
-    first: str = ""
-    stamp: str = ""
-    spelling: list[Any] | None = None
-    has_rows: bool = False
-    open_ended: bool = False  # the last line had no newline
-    done: bool = False
-
-    def opens(self, head: bytes) -> bool:
-        return digest(head[: min(self.size, OPENING)]) == self.opening
-
-    def overlaps(self, other: FileMark) -> bool:
-        if not (self.has_rows and other.has_rows):
-            return False
-        if self.size == other.size:
-            return (self.opening, self.checksum) == (other.opening, other.checksum)
-        if min(self.size, other.size) >= OPENING:
-            return self.opening == other.opening
-        return (self.path, self.first) == (other.path, other.first)
 
 
 @dataclass
@@ -65,7 +21,7 @@ class Ledger:
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Ledger:
-        files = {mark["key"]: FileMark(**mark) for mark in saved["files"]}
+        files = {mark["key"]: FileMark.from_json(mark) for mark in saved["files"]}
         partitions = {mark["key"]: PartitionMark(**mark) for mark in saved["partitions"]}
         return cls(files, partitions, list(saved["states"]), int(saved["n_bad"]))
 
@@ -83,16 +39,20 @@ class Ledger:
         else:
             self.partitions[mark.key] = mark
 
-    def absorb(self, other: Ledger) -> None:
-        """Take in another state's ledger, unless the two hold some of the same rows."""
+    def _files_shared_with(self, other: Ledger) -> Iterator[str]:
+        """Files are looked up by their first two lines, but one event has only one line."""
         by_first: dict[str, list[FileMark]] = {}
         for mine in self.files.values():
             by_first.setdefault(mine.first, []).append(mine)
-        shared = [
-            mark.path
-            for mark in other.files.values()
-            if any(map(mark.overlaps, by_first.get(mark.first, ())))
-        ]
+        single_lines = [mine for mine in self.files.values() if mine.place < 2]
+        for mark in other.files.values():
+            similar = [*by_first.get(mark.first, ()), *single_lines]
+            if any(map(mark.overlaps, self.files.values() if mark.place < 2 else similar)):
+                yield mark.path
+
+    def absorb(self, other: Ledger) -> None:
+        """Take in another state's ledger, unless the two hold some of the same rows."""
+        shared = list(self._files_shared_with(other))
         for key, theirs in other.partitions.items():
             ours = self.partitions.get(key)
             if ours and ours.overlaps(theirs):

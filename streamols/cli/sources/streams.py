@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ...reading.formats import codec_of, ends_lines_with_returns
-from .ledger import OPENING
+from .marks import OPENING, stamp_of
 
 STDIN = "-"
 _GATHER_SECONDS, _LONGEST_PEEK = 0.1, 1 << 16
@@ -51,8 +51,28 @@ class Stream:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._reader.shutdown()
         self._raw.close()
+
+    def status_now(self) -> os.stat_result:
+        return os.fstat(self._raw.fileno())
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether the open file has no name left."""
+        return self.status_now().st_nlink == 0
+
+    def is_at(self, name: str) -> bool:
+        """Whether a name leads to the open file."""
+        if self.status.st_ino:
+            return os.path.samestat(self.status, Path(name).stat())
+        # With no inode numbers, sizes and times must tell, and only while the file is at rest.
+        before = stamp_of(self.status_now())
+        named = stamp_of(Path(name).stat())
+        return named == before or stamp_of(self.status_now()) != before
 
     @property
     def stored_position(self) -> int:
