@@ -16,11 +16,14 @@ import polars as pl
 from ..errors import DataError
 from ..reading.batch import Batch, Fault
 from ..reading.cells import out_of_range_rows
+from ..reading.columns import Kind
+from ..reading.trial import KindTrial
 from .sources.feed import Feed
 from .sources.settings import Settings
 from .spec import Spec, keys_of
 from .states import Saved, sole_writer
 from .terminal import Display, tell
+from .usable import Usability
 
 _MOST_REFUSALS = 100  # in one batch; more mean that the column needs rescaling
 
@@ -42,11 +45,26 @@ class Learner:
         if self.saved.model is not None:
             self.saved.prime(self.columns)
         self._due, self._unsaved = time.monotonic() + interval, False
+        self.usability = Usability()
+
+    def attach(self, feed: Feed) -> None:
+        """Start a feed where the state left off."""
+        saved = self.saved
+        feed.clock = self._spec.clock
+        feed.checks_range = False
+        if self._path:
+            feed.resume(saved.ledger)
+        if feed.live and not saved.ledger.states:
+            feed.trial = KindTrial(
+                self.columns, 0 if saved.model is None else int(saved.model.nobs)
+            )
+        self.usability = Usability(saved.model, saved.ledger.files, live=feed.live)
 
     def start_model(self) -> None:
         columns, saved = self.columns, self.saved
         if saved.model is None and columns.is_resolved:
             saved.model = self._spec.new_model(columns)
+            saved.kinds = dict(columns.kinds)
             named = {"features": tuple(columns.features), "categories": tuple(columns.categories)}
             saved.spec = replace(self._spec, **named)  # type: ignore[arg-type]
 
@@ -78,7 +96,30 @@ class Learner:
         feed.set_aside(batch, faults)
         self.saved.model = trial
 
+    def _start_again(self, overturned: dict[str, Kind], source: str) -> None:
+        """Every row so far has a value of the wrong kind, so all of them were bad."""
+        saved = self.saved
+        for name, kind in overturned.items():
+            tell(f"{source}: {name!r} holds {kind}, so the rows before are bad ({saved.n_rows:,})")
+        saved.ledger.n_bad += saved.n_rows
+        saved.n_rows = 0
+        saved.model = None
+
     def learn(self, batch: Batch, feed: Feed) -> None:
+        if batch.overturns:
+            self._start_again(batch.overturns, batch.source)
+        self._learn_rows(batch, feed)
+        saved = self.saved
+        saved.kinds = dict(self.columns.kinds)  # the reader may change its own before a checkpoint
+        saved.n_rows += len(batch.frame)
+        saved.ledger.n_bad += len(batch.faults)
+        self._unsaved |= bool(len(batch.frame) or batch.faults)
+        if batch.mark is not None:
+            self._unsaved |= batch.live
+            saved.ledger.record(batch.mark)
+        self.usability.note(batch, saved.model)
+
+    def _learn_rows(self, batch: Batch, feed: Feed) -> None:
         saved = self.saved
         if len(batch.frame):
             self.start_model()
@@ -87,19 +128,15 @@ class Learner:
             except DataError as error:
                 if faults := out_of_range_rows(batch, self.columns):
                     feed.set_aside(batch, faults)
-                    return self.learn(batch, feed)
+                    return self._learn_rows(batch, feed)
                 self._learn_around(error, batch, feed)
-        if batch.mark is not None:
-            saved.ledger.record(batch.mark)
-        saved.ledger.n_bad += len(batch.faults)
-        self._unsaved |= bool(len(batch.frame) or batch.faults)
 
     def checkpoint(self, *, now: bool = False) -> None:
         start = time.monotonic()
-        if self._path and (now or (self._unsaved and start >= self._due)):
+        is_due = now or (self._unsaved and start >= self._due)
+        if self._path and is_due and not self.usability.is_lacking:
             self.start_model()
             if self.saved.model is not None:
-                self.saved.kinds = self.columns.kinds
                 self.saved.save(self._path)
             end = time.monotonic()  # a large state is saved less often, so that it still grows
             self._due, self._unsaved = end + max(self._interval, 5 * (end - start)), False
@@ -123,9 +160,7 @@ def learn(
             stack.enter_context(sole_writer(path))
         learner = Learner(spec, path, interval)
         feed = Feed(sources, settings, learner.columns)
-        feed.clock, feed.checks_range = spec.clock, False
-        if path:
-            feed.resume(learner.saved.ledger)
+        learner.attach(feed)
         stack.enter_context(feed)
         table = (lambda: preview(learner.saved)) if feed.live else None
         display = stack.enter_context(Display(feed.size, table))
@@ -141,6 +176,8 @@ def learn(
             raise
         learner.start_model()
         learner.checkpoint(now=True)
+    if learner.usability.is_lacking and not feed.status:
+        raise ValueError(learner.usability.complaint(learner.saved.model))
     if feed.status:
         tell("Stopped before the end: this is the fit of the rows so far.")
     if learner.saved.model is None:

@@ -26,6 +26,7 @@ class Saved:
     patterns: list[list[str]] = field(default_factory=list)
     kinds: dict[str, Kind] = field(default_factory=dict)
     ledger: Ledger = field(default_factory=Ledger)
+    n_rows: int = 0  # given to the model from sources, whatever their weights
 
     @classmethod
     def open(cls, path: str) -> Saved:
@@ -39,14 +40,18 @@ class Saved:
             own = notes["cli"]
             spec = own["spec"] and Spec.from_json(own["spec"])
             kinds = {name: Kind(kind) for name, kind in own["kinds"].items()}
-            return cls(model, spec, own["patterns"], kinds, Ledger.from_json(own["ledger"]))
+            ledger = Ledger.from_json(own["ledger"])
+            n_rows = int(own.get("n_rows", model.nobs + model.n_missing))
+            return cls(model, spec, own["patterns"], kinds, ledger, n_rows)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise StateError(f"{path}: its record of sources is corrupt: {error!r}") from None
 
     def save(self, path: str) -> None:
         spec = self.spec and asdict(self.spec)
         notes = {"spec": spec, "patterns": self.patterns, "kinds": dict(self.kinds)}
-        self.model.save(path, {"cli": notes | {"ledger": self.ledger.to_json()}})
+        self.model.save(
+            path, {"cli": notes | {"ledger": self.ledger.to_json(), "n_rows": self.n_rows}}
+        )
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -55,10 +60,14 @@ class Saved:
     def prime(self, columns: Columns) -> None:
         """Tell the readers what earlier rows showed of these columns."""
         roles = [name for name, kind in columns.kinds.items() if kind is not Kind.KEPT]
+        schema = self.model.state().schema
         for name in [*roles, *columns.features]:
             if name in self.kinds:
                 columns.kinds[name] = self.kinds[name]
-        for name, level in self.model.state().schema.levels:
+            is_in_sums = self.model.nobs and name not in schema.level_columns
+            if is_in_sums and columns.kinds.get(name) is Kind.OPEN:
+                columns.kinds[name] = Kind.MEASURE  # as Python gave it, so a word cannot change it
+        for name, level in schema.levels:
             columns.spellings.setdefault(name, {})[level_key(level)] = level
 
     def continued_by(self, given: Spec) -> Spec:
@@ -97,6 +106,7 @@ class Saved:
                     f"{name!r} holds {self.kinds[name]} in one and {kind} in the other"
                 )
         self.ledger.absorb(other.ledger)
+        self.n_rows += other.n_rows
         self.model = merge([self.model, other.model])
         self.spec, self.patterns = self.spec or other.spec, self.patterns or other.patterns
 

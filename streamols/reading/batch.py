@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from .arguments import read_encoding, read_separator
+
+if TYPE_CHECKING:
+    from .cells import Cells
+    from .columns import Kind
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Batch:
     """Rows, each one's place in its source (such as its line), and the rows that were bad.
 
     `mark` says how far the source is read once they are counted, and `size` how many bytes of it
-    they took.
+    they took. `unconverted` and `overturns` serve a `KindTrial`.
     """
 
     frame: pl.DataFrame
@@ -56,6 +60,8 @@ class Batch:
     live: bool = False
     mark: Any = None
     size: int = 0
+    unconverted: list[tuple[Cells, Batch]] = field(default_factory=list)
+    overturns: dict[str, Kind] = field(default_factory=dict)
 
     @classmethod
     def empty(cls) -> Batch:
@@ -66,7 +72,9 @@ class Batch:
         frames = [batch.frame for batch in batches if len(batch.frame)] or [batches[0].frame]
         places = np.concatenate([batch.places for batch in batches])
         faults = [fault for batch in batches for fault in batch.faults]
-        return cls(pl.concat(frames, how="vertical_relaxed"), places, faults)
+        unconverted = [piece for batch in batches for piece in batch.unconverted]
+        frame = pl.concat(frames, how="vertical_relaxed")
+        return cls(frame, places, faults, unconverted=unconverted)
 
     def reject(self, faults: list[Fault]) -> None:
         """Take out these rows. One with several faults keeps the first."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -57,6 +58,8 @@ class Cells:
     def convert(self, batch: Batch) -> Batch:
         """Type the batch's columns in place, and move the rows that fail to its faults."""
         kinds, faults = self.columns.kinds, list[Fault]()
+        if self.columns.are_on_trial and not self._typed:
+            batch.unconverted = [(self, Batch(batch.frame, batch.places, list(batch.faults)))]
         found = {column.name: self._tidied(column) for column in batch.frame}
         texts = [c for n, c in found.items() if kinds[n] is Kind.NUMBER and c.dtype == pl.String]
         if texts:
@@ -66,6 +69,20 @@ class Cells:
         batch.frame = pl.DataFrame(found)
         batch.reject(faults)
         return batch
+
+    def convert_again(self, unconverted: Batch) -> Batch:
+        """For a batch whose parser read some columns as a kind that they no longer have."""
+        kinds = self.columns.kinds
+        names = [name for name in unconverted.frame.columns if kinds[name] is Kind.DATE]
+        unconverted.frame = unconverted.frame.cast(dict.fromkeys(names, pl.String))
+        return self.convert(unconverted)
+
+    def count_kinds(self, column: pl.Series) -> Counter[Kind]:
+        """How many of an unconverted column's values look like numbers, dates and text."""
+        if column.dtype != pl.String:
+            return Counter({Kind.NUMBER: column.count()})
+        text = column.str.strip_chars()
+        return _count_kinds(text.filter(~text.is_in(self._blank)))
 
     def _tidied(self, column: pl.Series) -> pl.Series:
         """Text without padding and with nulls for missing values. Settles the column's kind."""
@@ -91,13 +108,12 @@ class Cells:
     @staticmethod
     def _kind_of(values: pl.Series, known: Kind) -> Kind:
         """What most values are. The rest are then bad rows, so a mix never goes unnoticed."""
-        values = values.gather_every(len(values) // 1000 | 1)
-        is_date = values.str.contains(DATE_LIKE)
-        is_boolean = values.str.to_lowercase().is_in(list(BOOLEANS))
-        is_number = values.str.contains(NUMBER_LIKE) & ~is_date | is_boolean
-        dates, numbers = int(is_date.sum()), int(is_number.sum())
-        if known is Kind.OPEN and 2 * (dates + numbers) < len(values):
+        counts = _count_kinds(values.gather_every(len(values) // 1000 | 1))
+        dates, numbers = counts[Kind.DATE], counts[Kind.NUMBER]
+        if known is Kind.OPEN and counts[Kind.TEXT] > dates + numbers:
             return Kind.TEXT
+        if not dates + numbers:
+            return known  # words are bad either way, and say nothing of which it is
         return Kind.DATE if dates > numbers else Kind.NUMBER
 
     def _doubtful_levels(self, labels: pl.Series) -> Iterator[tuple[list[str], str]]:
@@ -162,6 +178,17 @@ class Cells:
         if stored.dtype in (pl.String, pl.Boolean):
             is_code &= stored.cast(pl.String).str.contains(r"\d")
         return values.set(is_code.fill_null(False), None)
+
+
+def _count_kinds(values: pl.Series) -> Counter[Kind]:
+    is_date = values.str.contains(DATE_LIKE)
+    is_boolean = values.str.to_lowercase().is_in(list(BOOLEANS))
+    is_number = values.str.contains(NUMBER_LIKE) & ~is_date | is_boolean
+    dates = int(is_date.sum())
+    numbers = int(is_number.sum())
+    return Counter(
+        {Kind.DATE: dates, Kind.NUMBER: numbers, Kind.TEXT: len(values) - dates - numbers}
+    )
 
 
 def out_of_range_rows(batch: Batch, columns: Columns) -> list[Fault]:

@@ -94,6 +94,7 @@ class Columns:
         self.kinds, self.weight = dict(roles), weight
         self.spellings: dict[str, dict[str, str]] = {}  # of levels, by `level_key`
         self.is_resolved = False
+        self.are_on_trial = False  # if so, batches keep their cells, in case a kind changes
         if not any(map(is_pattern, [*features, *categories, *kept])):
             self.resolve([])
 

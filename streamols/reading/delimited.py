@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
 import re
 from collections.abc import Iterator
@@ -21,6 +22,8 @@ LONGEST_RECORD = 16 << 20
 _LABELLED_ROW = rb'^[ \t",;|]*(%b):?[" ]*[,;|\t]'
 _TOTALS = re.compile(_LABELLED_ROW % rb"(?:grand |sub)?totals?|sum|summe|average|mean", re.I | re.M)
 _LONGEST_TOTALS = 1 << 16
+_LINE_PADDING = b"\r "
+_HIDDEN_RETURN = "\ud80d"  # no decoded text has it. To the csv module, CR would end a line
 _SEPARATORS = ",\t;|"
 _MOST_TITLE_LINES, _ENOUGH_LINES, _MOST_LIVE_LINES = 100, 10, 50
 
@@ -150,6 +153,8 @@ class Delimited:
         return self._read(data, quoted, numbers=False)
 
     def _quickly(self, data: bytes) -> tuple[Batch, int, int] | None:
+        if data.startswith(codecs.BOM_UTF8):
+            return None  # polars would drop it, but only where it happens to start a block
         frame, quoted = None, b'"' in data
         if len(self._places) == self._width and not quoted:
             # Reading every column, polars refuses a long row, and ends a short one with a null.
@@ -188,6 +193,8 @@ class Delimited:
                     rest, delimiter=self._separator, skipinitialspace=True, strict=True
                 ):
                     place, done = done + 1, rest.read
+                    if done > place or rest.hid_a_return:
+                        fields = _as_written(fields, lines[place - 1 : done])
                     if unreadable and not unreadable.isdisjoint(range(place, done + 1)):
                         faults.append(Fault(place, NOT_UTF8, ambiguous=True))
                     elif not "".join(fields).strip():
@@ -216,13 +223,22 @@ class _Lines:
 
     def __init__(self, lines: list[bytes], read: int) -> None:
         self._lines, self.read, self.ran_out = lines, read, False
+        self.hid_a_return = False
 
     def __iter__(self) -> Iterator[str]:
         while self.read < len(self._lines):
             self.read += 1
-            text = self._lines[self.read - 1].decode(errors="replace")
-            yield text.replace("\r", " ").rstrip(" ") + "\n"  # to polars, CR is no line end
+            text = self._lines[self.read - 1].rstrip(_LINE_PADDING).decode(errors="replace")
+            self.hid_a_return = "\r" in text
+            yield text.replace("\r", _HIDDEN_RETURN) + "\n"
         self.ran_out = True
+
+
+def _as_written(fields: list[str], lines: list[bytes]) -> list[str]:
+    """A record's fields with the returns and the padding that `_Lines` took from its lines."""
+    endings = (line[len(line.rstrip(_LINE_PADDING)) :].decode() + "\n" for line in lines)
+    restored = [re.sub("\n", lambda _: next(endings), field) for field in fields]
+    return [field.replace(_HIDDEN_RETURN, "\r") for field in restored]
 
 
 def _not_utf8(data: bytes, lines: list[bytes]) -> set[int]:

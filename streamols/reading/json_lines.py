@@ -19,6 +19,7 @@ from .columns import UNSETTLED, HeaderIndex, Kind, folded
 from .formats import NOT_UTF8
 
 _FEW_BYTES = 1 << 17
+_TAKE_TEXT = (Kind.LABEL, Kind.KEPT, Kind.TEXT)
 _KEY = re.compile(rb'[{,]\s*("[^"\\\n]*(?:\\.[^"\\\n]*)*")\s*:')
 _NUMBER_IN_TEXT = re.compile(r"\s*[-+]?\d+,[\d,.]+\s*")
 
@@ -82,7 +83,7 @@ class JsonLines:
         except pl.exceptions.PolarsError:
             return None
         frame.columns = list(kinds)
-        labels = [name for name, kind in kinds.items() if kind in (Kind.TEXT, Kind.LABEL)]
+        labels = [name for name, kind in kinds.items() if kind in _TAKE_TEXT]
         may_be_nested = any(frame[name].str.contains(r"^[\[{]").any() for name in labels)
         if len(frame) != len(places) or may_be_nested or self._may_be_respelt(frame, data):
             return None
@@ -156,7 +157,7 @@ class JsonLines:
 
     def _column(self, name: str, events: dict[int, Any], faults: list[Fault]) -> list[str | None]:
         key, kind = self._keys.get(name, name), self._cells.columns.kinds[name]
-        takes_text = kind in (Kind.LABEL, Kind.KEPT, Kind.TEXT)
+        takes_text = kind in _TAKE_TEXT
         cells: list[str | None] = []
         for place, event in events.items():
             value = event.get(key)
@@ -168,6 +169,8 @@ class JsonLines:
             elif isinstance(value, list | dict) and kind is not Kind.KEPT:
                 faults.append(Fault(place, "it is a list or an object, not a number or text", name))
                 value = None
+            elif isinstance(value, float) and takes_text:
+                value = np.format_float_positional(value, trim="-")  # as polars spells it
             elif value is not None:
                 if isinstance(value, bool) and not takes_text:
                     self._booleans.add(name)

@@ -26,6 +26,11 @@ def _words(flags: np.ndarray) -> np.ndarray:
     return np.append(packed, np.zeros(-len(packed) % 8, np.uint8)).view("<u8")
 
 
+def _before(marks: np.ndarray) -> np.ndarray:
+    """Set at the byte before each one that is set."""
+    return marks >> _ONE | np.append(marks[1:] << _TOP, np.uint64(0))
+
+
 def _between(quotes: np.ndarray) -> np.ndarray:
     """The running parity: set from each opening quote up to, but not at, its closing one."""
     inside = quotes.copy()
@@ -44,10 +49,10 @@ def scan(data: bytes, separator: str) -> Records | None:
     last_lines = np.arange(1, len(ends) + 1)
     if _QUOTE in data:
         quotes = _words(text == _QUOTE)
-        inside, edges = _between(quotes), quotes | separators | _words(is_newline)
+        newlines = _words(is_newline)
+        inside, edges = _between(quotes), quotes | separators | newlines
         after_edge = edges << _ONE | np.append(_ONE, edges[:-1] >> _TOP)
-        edges |= _words(text == _RETURN)
-        before_edge = edges >> _ONE | np.append(edges[1:] << _TOP, np.uint64(0))
+        before_edge = _before(edges | _words(text == _RETURN) & _before(newlines))
         if (quotes & (inside & ~after_edge | ~inside & ~before_edge)).any():
             return None
         separators &= ~inside

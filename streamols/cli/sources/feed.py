@@ -20,8 +20,9 @@ from typing import Any, Self
 from ...inputs.values import latest_live_time
 from ...reading.batch import Batch, Fault
 from ...reading.cells import out_of_range_rows
-from ...reading.columns import Columns
+from ...reading.columns import Columns, Kind
 from ...reading.formats import columnar_magic
+from ...reading.trial import KindTrial
 from ..terminal import tell
 from . import files
 from .columnar import ColumnarFile
@@ -94,6 +95,8 @@ class Feed:
         self._settings, self._columns = settings, columns
         self.clock: tuple[str, float] | None = None  # the time column, and its units in a second
         self.checks_range = True  # off for a taker that checks each value itself
+        self.trial: KindTrial | None = None  # for a taker that can heed `Batch.overturns`
+        self._n_offered = self._n_done = 0
         self.n_bad = self.signal = 0
         self._reports: deque[float] = deque(maxlen=_MOST_REPORTS)
         if not names and sys.stdin.isatty():
@@ -184,7 +187,28 @@ class Feed:
                 idle = 0
                 time.sleep(_POLL_SECONDS)
 
+    def _after_trial(self, batches: Iterator[Batch], trial: KindTrial) -> Iterator[Batch]:
+        """The batches in their order, each once the kinds of its columns are beyond doubt."""
+        doubted = None
+        for batch in batches:
+            trial.hold(batch)
+            overturned = trial.overturned(at_end=False)
+            if overturned or not (name := trial.in_doubt()):
+                yield from self._released(trial, overturned)
+            elif name != doubted:
+                doubted = name
+                tell(f"{batch.source}: waiting for more rows to show what {name!r} holds")
+        yield from self._released(trial, trial.overturned(at_end=True))
+
+    def _released(self, trial: KindTrial, overturned: dict[str, Kind]) -> list[Batch]:
+        """Kinds change only when the taker has finished with every batch of the old ones."""
+        while overturned and self._n_done < self._n_offered:
+            if self._closed.wait(_POLL_SECONDS / 10):
+                return []
+        return trial.release(overturned)
+
     def _offer(self, item: Batch | BaseException | None) -> None:
+        self._n_offered += 1
         while not self._closed.is_set():
             with suppress(queue.Full):
                 return self._queue.put(item, timeout=_POLL_SECONDS)
@@ -192,7 +216,7 @@ class Feed:
     def _read_ahead(self) -> None:
         try:
             with closing(self._in_turn()) as batches:
-                for batch in batches:
+                for batch in self._after_trial(batches, self.trial) if self.trial else batches:
                     self._offer(batch)
         except BaseException as error:
             self._offer(error)
@@ -215,6 +239,7 @@ class Feed:
             self._reject_the_future(item)
             self._account_for(item, item.faults)
             yield item
+            self._n_done += 1
 
     def _reject_the_future(self, batch: Batch) -> None:
         """One such row would age every other row away."""

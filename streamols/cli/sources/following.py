@@ -14,7 +14,7 @@ from ..terminal import tell
 from .files import MOST_ROTATED, File, tell_notes
 from .marks import FileMark, first_lines, new_key, stamp_of
 from .passes import Pass
-from .seen import StoredFile, moved, rewritten
+from .seen import StoredFile, rewritten
 
 
 class Follower:
@@ -109,7 +109,7 @@ class Follower:
             mark = seen.recognise([stored]).get(stored.path, FileMark(new_key(), stored.path))
             tell_notes(seen)
         else:
-            mark = moved(continued, stored, keeps_original=continued.path != stored.path)
+            mark = stored.inherit(continued)
         superseded = [one for one in self._passes if continued and one.mark.key == continued.key]
         current = self._start(stored, mark)
         for one in superseded:

@@ -83,6 +83,15 @@ class StoredFile:
             return True
         return self.version(mark.size + 1) == mark.version
 
+    def inherit(self, mark: FileMark) -> FileMark:
+        """A mark that this file continues, as its own: under a new key if the original remains."""
+        key = mark.key
+        if mark.path != self.path:
+            original = self.holding(mark, [mark.path])
+            if original and original.path == mark.path:  # not a link that has taken its place
+                key = new_key()
+        return replace(mark, key=key, path=self.path, stamp="", is_displaced=False)
+
     def holding(self, mark: FileMark, paths: Iterable[str]) -> StoredFile | None:
         """The first of some other files, read as this one is, that continues a mark."""
         for path in paths:
@@ -150,12 +159,12 @@ class SeenFiles:
     def _inherited(self, mark: FileMark, file: StoredFile) -> FileMark | None:
         """The mark for a file that continues that of another path, unless it is a second file."""
         start = f"{file.name} starts with what was read from {mark.path}"
-        original_remains = file.holding(mark, [mark.path]) is not None
-        if original_remains and not file.is_copy(mark):
+        inherited = file.inherit(mark)
+        if inherited.key != mark.key and not file.is_copy(mark):
             self.notes.append(f"{start}, which still exists; it is read whole, as a second file")
             return None
         self.notes.append(f"{start}; that is not read again")
-        return moved(mark, file, keeps_original=original_remains)
+        return inherited
 
     def predecessors(
         self, file: StoredFile, taken: Container[str], most: int
@@ -183,12 +192,6 @@ class SeenFiles:
                     raise rewritten(unknown[mark.path].name)
                 earlier.add(mark.path)
         return earlier
-
-
-def moved(mark: FileMark, file: StoredFile, *, keeps_original: bool) -> FileMark:
-    """The mark at another path. Under a new key, it leaves the original's in place."""
-    key = new_key() if keeps_original else mark.key
-    return replace(mark, key=key, path=file.path, stamp="", is_displaced=False)
 
 
 def rewritten(name: str) -> ValueError:
