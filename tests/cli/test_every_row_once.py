@@ -119,6 +119,16 @@ def test_a_writer_that_goes_on_after_a_rotation(cli, monkeypatch):
     assert reader.catch_up() == tally(range(30))
 
 
+def test_a_rotation_of_files_with_a_very_long_header(cli):
+    header = f"x,y,{'n' * 20_000}\n"
+    Path("a").write_text(header + "1,1,\n2,2,\n")
+    reader = Reader("a")
+    reader.catch_up()
+    Path("a").rename("a.1")
+    Path("a").write_text(header + "3,3,\n")
+    assert reader.catch_up() == (3, 6)
+
+
 def test_a_rotation_hands_a_file_from_one_followed_name_to_another(cli):
     write("a.1", range(10))
     write("a", range(10, 20))

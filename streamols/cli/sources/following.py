@@ -12,7 +12,7 @@ from ...reading.batch import Batch
 from ...reading.columns import Columns
 from ..terminal import tell
 from .files import MOST_ROTATED, File, tell_notes
-from .marks import FileMark, first_lines, new_key, stamp_of
+from .marks import OPENING, FileMark, first_lines, new_key, stamp_of
 from .passes import Pass
 from .seen import StoredFile, rewritten
 
@@ -98,13 +98,16 @@ class Follower:
         marks = sorted([*marks, *seen.unclaimed()], key=lambda mark: -mark.size)
         own = list(filter(stored.had, marks))
         continued = next(filter(stored.continues, own), None)
-        if continued is None and self._may_yet_continue(stored, own):
+        # A header that fills the opening makes any two files look alike.
+        shows_rows = len(stored.head) < OPENING or b"\n" in stored.head
+        if continued is None and shows_rows and self._may_yet_continue(stored, own):
             self._undecided = stamp_of(status)
             return
         if Path(stored.path).stat().st_ino != status.st_ino:
             return  # it was replaced again meanwhile
         if continued is None:
-            self._refuse_an_edited_copy(stored)
+            if shows_rows:
+                self._refuse_an_edited_copy(stored)
             tell(f"{stored.name} was replaced; following the new file")
             mark = seen.recognise([stored]).get(stored.path, FileMark(new_key(), stored.path))
             tell_notes(seen)

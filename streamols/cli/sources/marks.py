@@ -6,6 +6,7 @@ import hashlib
 import os
 import zlib
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 OPENING = 16_384
@@ -31,6 +32,7 @@ def _lines(head: bytes, is_whole: bool) -> list[bytes]:
     return lines
 
 
+@lru_cache(2)  # one head is compared with many marks
 def line_sums(head: bytes, is_whole: bool) -> str:
     """Running checksums at fixed line numbers. Those of a file start with those of its start."""
     checksum = 0
