@@ -390,7 +390,7 @@ def faulty_topic():
 def test_a_failed_fetch_ends_the_run_only_if_it_cannot_heal(cli, faulty_topic, sample, agrees):
     (topic, fail_next_fetch), rows = faulty_topic, sample(20)
     topic.send(events(rows), partitions=1)
-    quick = "--kafka fetch.error.backoff.ms=10 --kafka fetch.wait.max.ms=10"
+    quick = "--kafka fetch.error.backoff.ms=10"
     command = f"fit {topic.address}?partitions=0 {MODEL} --no-follow --json {quick}"
     fail_next_fetch(KafkaError.REQUEST_TIMED_OUT)
     status, out, err = cli(command)
@@ -406,6 +406,6 @@ def test_marks_overlap_and_join_by_their_events():
     assert (released.events_stop, released.leader_epoch) == (10, None)
     only_markers = PartitionMark(**saved | {"stop": 0}).passed_to(4)
     assert not only_markers.overlaps(only_markers) and released.overlaps(released)
-    later = PartitionMark(**saved | {"start": 10}).after_event(14, leader_epoch=3).passed_to(16)
+    later = PartitionMark(**saved | {"start": 10}).after_event(14, 3, checksum=7).passed_to(16)
     for both in (released.joined(later), later.joined(released)):
         assert (both.start, both.events_stop, both.stop, both.leader_epoch) == (0, 15, 16, 3)

@@ -11,6 +11,7 @@ from confluent_kafka.admin import (
     UserScramCredentialUpsertion,
 )
 
+from streamols.cli.sources.kafka_client import Client
 from tests.cli.test_kafka import (
     MODEL,
     Topic,
@@ -73,7 +74,7 @@ def test_a_refused_login_ends_the_run(cli, broker, sample):
         assert "refused the login" in err and "hunter2" not in err
 
 
-def test_a_log_cut_short_and_regrown_is_refused(cli, broker, sample, agrees, tmp_path):
+def test_a_log_cut_short_and_regrown_is_refused(cli, broker, sample, agrees, tmp_path, monkeypatch):
     """One partition is restored from a backup, and the restart begins a new leader epoch."""
     cut, whole, emptied = (Topic(broker.address) for _ in range(3))
     rows = sample(60)
@@ -89,7 +90,7 @@ def test_a_log_cut_short_and_regrown_is_refused(cli, broker, sample, agrees, tmp
         topic.send(events(rows[:20]), partitions=1)
     for topic in (cut, whole, emptied):
         agrees(cli.json(command(topic)), rows[:20])
-    child = following(cli, whole, rows[:0], "")
+    child = following(cli, whole, rows[:0])
     cli.wait_for("s", 20)
 
     broker.stop()
@@ -100,6 +101,8 @@ def test_a_log_cut_short_and_regrown_is_refused(cli, broker, sample, agrees, tmp
         wait_until(topic.is_served)
         topic.send(events(rows[20:]), partitions=1)
     emptied.expire(0, before=20)
+    # As if compaction had removed the last event that was read, so that only the epoch tells.
+    monkeypatch.setattr(Client, "checksums_at", lambda *_: {})
 
     assert cut.end(0) == 50  # The offsets alone show nothing wrong.
     for flags in ("", "--allow-gaps"):
@@ -110,3 +113,25 @@ def test_a_log_cut_short_and_regrown_is_refused(cli, broker, sample, agrees, tmp
     agrees(cli.json(command(emptied)), rows)
     cli.wait_for("s", 60)
     agrees(ending(child)[0], rows)
+
+
+def test_a_cluster_restored_whole_and_regrown_is_refused(cli, broker, sample, tmp_path):
+    """Both starts from the backup begin the same leader epoch."""
+    topic, rows = Topic(broker.address), sample(60)
+    command = f"fit {topic.address} {MODEL} --no-follow --state s"
+
+    def start_from_backup():
+        shutil.rmtree(broker.data)
+        shutil.copytree(tmp_path / "backup", broker.data)
+        broker.start()
+        wait_until(topic.is_served)
+
+    broker.stop()
+    shutil.copytree(broker.data, tmp_path / "backup", ignore=shutil.ignore_patterns("*index"))
+    start_from_backup()
+    topic.send(events(rows[:20]), partitions=1)
+    cli.ok(command)
+    broker.stop()
+    start_from_backup()
+    topic.send(events(rows[20:]), partitions=1)
+    assert "partition 0 was cut short" in cli.error(command)

@@ -18,7 +18,7 @@ from ...reading.cells import Cells
 from ...reading.columns import Columns
 from ...reading.json_lines import JsonLines
 from ..terminal import tell
-from .kafka_client import Client, Fetched, Layout, connected
+from .kafka_client import Client, Fetched, Layout, checksum, connected
 from .kafka_settings import ClientSettings
 from .ledger import Ledger
 from .partitions import PartitionMark
@@ -57,7 +57,10 @@ class Topic:
         servers, self._topic, chosen = parts.groups()
         self.name = f"kafka://{servers}/{self._topic}"
         self._settings = settings
-        self._client_settings = ClientSettings(servers, settings.kafka_config, settings.kafka)
+        self._follows = settings.follow is not False
+        self._client_settings = ClientSettings(
+            servers, settings.kafka_config, settings.kafka, self._follows
+        )
         self._notify = lambda notice: notify(f"{self.name}: {notice}")
         self._chosen = set(map(int, chosen.split(","))) if chosen else set()
         self._saved: dict[str, PartitionMark] = {}
@@ -83,7 +86,7 @@ class Topic:
                     yield from self._confirm_topic(client)
                 yield from self._events(fetched, parser)
                 yield from self._advances(fetched)
-                if self._settings.follow is False:
+                if not self._follows:
                     self._set_goals(fetched, client)
                 if not fetched.events:
                     yield None
@@ -117,7 +120,9 @@ class Topic:
         for number, messages in fetched.events.items():
             offsets = np.array([message.offset() for message in messages])
             batch = parser.parse_each([message.value() or b"" for message in messages], offsets)
-            mark = self._marks[number].after_event(int(offsets[-1]), messages[-1].leader_epoch())
+            last = messages[-1]
+            mark = self._marks[number]
+            mark = mark.after_event(int(offsets[-1]), last.leader_epoch(), checksum(last))
             self._marks[number] = mark
             yield replace(batch, unit=f"partition {number}, offset", mark=mark)
 
@@ -158,7 +163,8 @@ class Topic:
         n_earlier = max((mark.n_partitions for mark in known), default=0)
 
         new = (self._chosen or layout.partitions) - self._marks.keys()
-        starts = {}
+        starts: dict[int, PartitionMark] = {}
+        lows: dict[int, int] = {}
         for number in sorted(new | self._lost):
             low, high = client.offsets(number)
             mark = self._marks.get(number) or self._saved.get(f"{prefix}{number}")
@@ -167,33 +173,49 @@ class Topic:
                 first = 0 if 0 < n_earlier <= number else low
                 mark = PartitionMark(f"{prefix}{number}", f"{self.name} [{number}]", first, first)
             self._check_continuity(number, mark, low, high)
-            starts[number] = (_completed(mark, layout).passed_to(low), low)
+            starts[number] = _completed(mark, layout).passed_to(low)
+            lows[number] = low
+        _check_last_events(client, {n: m for n, m in starts.items() if m.events_stop > lows[n]})
 
-        for number, (mark, low) in starts.items():
-            if mark.events_stop >= low:
+        for number, mark in starts.items():
+            if mark.events_stop >= lows[number]:
                 # The epoch vouches for the log only up to the last event, so reading starts there.
                 client.start(number, mark.events_stop, mark.leader_epoch)
             else:
-                client.start(number, low, None)
+                client.start(number, lows[number], None)
             self._marks[number] = mark
             self._lost.discard(number)
-        for mark, _ in starts.values():
+        for mark in starts.values():
             yield replace(Batch.empty(), mark=mark)
 
     def _check_continuity(self, number: int, mark: PartitionMark, low: int, high: int) -> None:
         """Refuse a partition that, holding offsets `low` to `high`, does not go on from a mark."""
         is_lost_without_expiry = number in self._lost and mark.events_stop >= low
         if mark.events_stop > high or is_lost_without_expiry:
-            raise ValueError(
-                f"partition {number} was cut short after it was read to offset "
-                f"{mark.events_stop - 1}, so some events that were counted are no longer in the "
-                "topic; start a new state"
-            )
+            raise _cut_short(number, mark)
         if mark.stop < low:
             gap = f"offsets {mark.stop} to {low - 1} of partition {number} expired unread"
             if not self._settings.allow_gaps:
                 raise ValueError(f"{gap}; --allow-gaps goes on without them")
             self._notify(gap)
+
+
+def _check_last_events(client: Client, marks: dict[int, PartitionMark]) -> None:
+    """Refuse a partition in which another event stands where the last one read did.
+
+    A cluster restored whole from a backup uses its leader epochs again, so they cannot show it.
+    """
+    offsets = {n: mark.events_stop - 1 for n, mark in marks.items() if mark.checksum is not None}
+    for number, found in client.checksums_at(offsets).items():
+        if found != marks[number].checksum:
+            raise _cut_short(number, marks[number])
+
+
+def _cut_short(number: int, mark: PartitionMark) -> ValueError:
+    return ValueError(
+        f"partition {number} was cut short after it was read to offset {mark.events_stop - 1}, so "
+        "some events that were counted are no longer in the topic; start a new state"
+    )
 
 
 def _completed(mark: PartitionMark, layout: Layout) -> PartitionMark:

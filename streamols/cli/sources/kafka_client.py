@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -54,6 +55,7 @@ _ABOUT_THE_GROUP = {
     KafkaError.GROUP_AUTHORIZATION_FAILED,
     KafkaError.NOT_COORDINATOR,
 }
+_NO_EVENT_THERE = {KafkaError._AUTO_OFFSET_RESET, KafkaError._PARTITION_EOF}
 _NO_SUCH_TOPIC = {
     KafkaError._UNKNOWN_PARTITION,
     KafkaError._UNKNOWN_TOPIC,
@@ -81,6 +83,11 @@ class Fetched:
     events: dict[int, list[Message]] = field(default_factory=lambda: defaultdict(list))
     ends: dict[int, int] = field(default_factory=dict)
     lost: dict[int, int] = field(default_factory=dict)
+
+
+def checksum(event: Message) -> int:
+    """What tells an event from another that was later written at the same offset."""
+    return zlib.crc32(event.value() or b"", zlib.crc32(str(event.timestamp()[1]).encode()))
 
 
 def _is_refused_login(error: KafkaError) -> bool:
@@ -143,6 +150,30 @@ class Client:
         """A partition's end at the last fetch, open transactions included."""
         partition = TopicPartition(self._topic, number)
         return self._consumer.get_watermark_offsets(partition, cached=True)[1]
+
+    def checksums_at(self, offsets: dict[int, int]) -> dict[int, int]:
+        """The checksum of the event at an offset of each partition, where there is still one."""
+        if not offsets:
+            return {}
+        found = {}
+        waiting = dict(offsets)
+        # A consumer of its own leaves the position of the main one alone.
+        with closing(Consumer(self._settings.for_consumer | self._hooks)) as consumer:
+            consumer.assign([TopicPartition(self._topic, *place) for place in offsets.items()])
+            while waiting:
+                message: Any = consumer.poll(_TIMEOUT_SECONDS)
+                if message is None:
+                    raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
+                error = message.error()
+                if error is not None and error.code() in _HEALING | _ABOUT_THE_GROUP:
+                    continue
+                if error is not None and error.code() not in _NO_EVENT_THERE:
+                    raise KafkaException(error)
+                number = message.partition()
+                if waiting.pop(number, None) == message.offset() and error is None:
+                    found[number] = checksum(message)
+                consumer.pause([TopicPartition(self._topic, number)])
+        return found
 
     def start(self, number: int, offset: int, leader_epoch: int | None) -> None:
         """Read a partition from an offset.

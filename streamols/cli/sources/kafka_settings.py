@@ -12,6 +12,8 @@ _DEFAULTS = {
     "queued.max.messages.kbytes": "32768",
     "fetch.queue.backoff.ms": "10",  # By default, a full queue stops fetching for a second.
 }
+# A partition's end shows only when a fetch comes back empty, which by default takes half a second.
+_DEFAULTS_TO_THE_END = _DEFAULTS | {"fetch.wait.max.ms": "50"}
 _FIXED = {
     "enable.auto.commit": "false",
     "enable.auto.offset.store": "false",
@@ -30,6 +32,7 @@ class ClientSettings:
         servers: The brokers to ask first, as `host:port`.
         path: A file with one `KEY=VALUE` on each line.
         pairs: More of the same, which take precedence.
+        follow: Whether reading goes on after the topic's end.
 
     Example:
         >>> settings = ClientSettings("localhost:9092", None, ["sasl.password=tulip"])
@@ -37,13 +40,16 @@ class ClientSettings:
         '*** was refused'
     """
 
-    def __init__(self, servers: str, path: str | None, pairs: Sequence[str]) -> None:
+    def __init__(
+        self, servers: str, path: str | None, pairs: Sequence[str], follow: bool = True
+    ) -> None:
         lines = []
         if path:
             lines = Path(path).read_text("utf-8-sig").splitlines()
         self._given = _parsed([*lines, *pairs])
         self.for_admin = {"bootstrap.servers": servers} | self._given | _NEVER_CREATE
-        self.for_consumer = _DEFAULTS | self.for_admin | _FIXED
+        defaults = _DEFAULTS if follow else _DEFAULTS_TO_THE_END
+        self.for_consumer = defaults | self.for_admin | _FIXED
 
     def redacted(self, text: str) -> str:
         """The text without any secret that the user gave."""

@@ -18,12 +18,13 @@ class PartitionMark:
         n_trailing: How many offsets just before `stop` gave no event. The marker that ends a
             transaction takes an offset, and so does each aborted or expired event.
         leader_epoch: The leader epoch in which the last event was written, where it is known.
+        checksum: That of the last event, where it is known.
         n_partitions: How many partitions the topic had when this one was first seen, or 0 if that
             is not known.
 
     Example:
         >>> mark = PartitionMark("cluster/trips/0", "trips [0]", start=0, stop=0)
-        >>> mark = mark.after_event(offset=9, leader_epoch=2).passed_to(11)
+        >>> mark = mark.after_event(offset=9, leader_epoch=2, checksum=77).passed_to(11)
         >>> mark.events_stop, mark.stop
         (10, 11)
     """
@@ -35,6 +36,7 @@ class PartitionMark:
     topic_id: str = ""
     n_trailing: int = 0
     leader_epoch: int | None = None
+    checksum: int | None = None
     n_partitions: int = 0
 
     @property
@@ -42,9 +44,11 @@ class PartitionMark:
         """The offset after the last event that was read."""
         return self.stop - self.n_trailing
 
-    def after_event(self, offset: int, leader_epoch: int | None) -> PartitionMark:
+    def after_event(self, offset: int, leader_epoch: int | None, checksum: int) -> PartitionMark:
         """The mark once every event up to this one has been read."""
-        return replace(self, stop=offset + 1, n_trailing=0, leader_epoch=leader_epoch)
+        return replace(
+            self, stop=offset + 1, n_trailing=0, leader_epoch=leader_epoch, checksum=checksum
+        )
 
     def passed_to(self, offset: int) -> PartitionMark:
         """The mark once reading has come to `offset` without finding another event."""
