@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import timedelta
 from itertools import count
 from typing import Any
@@ -46,7 +46,6 @@ class Forecast:
 class _Learner:
     formula: Formula
     model: Accumulator
-    known: set[Any] = field(default_factory=set)  # levels that the model can predict for
 
     def __post_init__(self) -> None:
         self._tracker = Tracker(self.model)
@@ -55,15 +54,10 @@ class _Learner:
         return {name: cells[name] for name in self.formula.features}
 
     def predict(self, cells: Row, level: float) -> tuple[float, float]:
-        """The forecast and its margin. A tracker would put means in place of what is unknown."""
+        """The forecast and its margin. Both are NaN where the tracker could only guess."""
         x = self._features(cells)
-        if any(value is None or value != value for value in x.values()):
+        if not self._tracker.determines(x):
             return math.nan, math.nan
-        levels = {None, *((name, x[name]) for name in self.formula.categories)}
-        if not levels <= self.known:
-            if not self.model.nobs or math.isnan(self.model.solve().predict(x)):
-                return math.nan, math.nan
-            self.known |= levels
         mean, scale, freedom = self._tracker.distribution(x)
         return mean, scale * float(t_critical(level, freedom))
 
@@ -183,7 +177,9 @@ class PredictThenLearn(beam.PTransform):
     """A `Forecast` for each row, from its key's earlier rows. Bad rows are in `rejected`.
 
     The elements are (key, row) pairs, or rows whose key is in the columns `by`. They are taken in
-    the order in which they arrive. A row with no target is predicted but not learned.
+    the order in which they arrive. A row with no target is predicted but not learned. The
+    forecast is NaN where the earlier rows do not determine it: for a missing value, an unseen
+    level, or a row outside their span. Windows that merge, such as sessions, are refused.
 
     Args:
         level: That of the prediction interval, which is for a row of weight 1.
@@ -195,7 +191,7 @@ class PredictThenLearn(beam.PTransform):
     ...     scored = pipeline | beam.Create(rows, reshuffle=False) | PredictThenLearn("y", ["x"])
     ...     _ = scored | beam.Map(lambda scored: print(round(scored.forecast, 9)))
     nan
-    3.0
+    nan
     7.0
     """
 
@@ -219,6 +215,14 @@ class PredictThenLearn(beam.PTransform):
             raise ValueError("PredictThenLearn takes one target")
 
     def expand(self, rows: Any) -> Any:
+        windows = rows.windowing.windowfn
+        if windows.is_merging():
+            raise ValueError(
+                f"PredictThenLearn cannot follow {type(windows).__name__} windows: Beam keeps no "
+                "state across windows that merge, so no row would have earlier rows. Score in "
+                "global or fixed windows first; on a live source, expire_after= starts an idle "
+                "key afresh"
+            )
         formula = self._formula.for_input(live=not rows.is_bounded)
         key_rows = beam.ParDo(_KeyRows(formula, in_pairs=not formula.by))
         keyed = rows | "Screen" >> key_rows.with_outputs(REJECTED, main="good")

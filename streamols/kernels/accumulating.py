@@ -8,7 +8,7 @@ A block of rows is loaded, screened if it holds anything odd, shifted to an orig
 multiplied out (`products`, `levels`).
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -27,9 +27,10 @@ from .centring import (
     shift_block,
 )
 from .compiling import helper, kernel
+from .gate import Floats, Ints, Requires
 from .levels import add_levels, levels_space, move_level_sums
 from .limits import LARGEST_VALUE
-from .loading import load_block, screen
+from .loading import AddressTable, load_block, screen
 from .memory import get, store
 from .products import add_products, tile_space, unpack_tiles, whole_tiles
 from .records import (
@@ -62,13 +63,21 @@ class Shape(NamedTuple):
         return 1 + self.numbers + self.levels
 
 
+def _block_span(numbers: int, inputs: int, k: int, pitch: int) -> int:
+    """The floats in a block: the dense columns, then the codes, weights, factors and counts."""
+    others = inputs - numbers + 1
+    if k > 1 + numbers:  # levels read a whole vector of columns at a time
+        others = max(others, LANES)
+    return (whole_tiles(1 + numbers) + others) * pitch
+
+
 def work_space(shape: Shape, rows: int, weighted: bool) -> tuple[object, ...]:
     """The arguments of `accumulate` that are only scratch."""
     dense = whole_tiles(1 + shape.numbers)
     # Narrow blocks fit the first-level cache; wide ones must be long to repay summing each tile.
     longest = 768 if dense <= 4 else 384 if dense <= 12 else 512
     pitch = min(longest, padded(max(rows, 1))) + LANES
-    span = (dense + max(shape.categories + 3, LANES if shape.levels else 0)) * pitch
+    span = _block_span(shape.numbers, shape.inputs, shape.columns, pitch)
     return (
         aligned_zeros((3 if weighted else 1) * span),
         pitch,
@@ -108,28 +117,29 @@ def _close_run(
 
 @kernel
 def accumulate(
-    records: Array,
-    tallies: Array,
-    edges: Array,
-    columns: Array,
-    numbers: int,
+    records: Annotated[Floats, "slots", "record_size(k)"],
+    tallies: Annotated[Floats, "slots", "TOTALS + table.width + k"],
+    edges: Annotated[Ints, "slots + 1", Requires("0 <= edges[0] <= edges[-1] <= table.rows")],
+    table: AddressTable,
+    numbers: Annotated[int, Requires("0 <= numbers < min(k, table.width - 1)")],
     k: int,
     frequency: bool,
-    block: Array,
+    block: Annotated[Floats, ">= 2 * weighted + _block_span(numbers, table.width, k, pitch)"],
     pitch: int,
     weighted: int,
-    tiles: Array,
-    level_sums: Array,
-    level_rows: Array,
-    run: Array,
-    stats: Array,
-    space: Array,
-    upcoming: Array,
+    tiles: Annotated[Floats, "tile_space(1 + numbers)"],
+    level_sums: Annotated[Floats, "2 * (k - 1 - numbers) * padded(1 + numbers)"],
+    level_rows: Annotated[Floats, "2 * LANES * padded(1 + numbers) if len(level_sums) else 0"],
+    run: Annotated[Floats, "record_size(k)"],
+    stats: Annotated[Floats, "6", "whole_tiles(1 + numbers)"],
+    space: Annotated[Floats, ">= 9 * k"],
+    upcoming: Annotated[Ints, "table.width", "2"],
 ) -> tuple[int, int]:
     """Add rows `edges[slot]` to `edges[slot + 1]` to each slot's record and tally.
 
     Returns (row, input) for a bad value, (-1, column) for an overflow, or else (-1, -1).
     """
+    columns = table.addresses
     inputs, dense, longest = len(columns), 1 + numbers, pitch - LANES
     categories, values = inputs - 2 - numbers, columns[: inputs - 2]
     loaded, weights = block[pitch:], block[(inputs - 1) * pitch :]

@@ -96,7 +96,7 @@ def add_fourth_moments(
     table, size = address_table(rows.values), pair_count(shape.columns)
 
     def add(into: Array, _: Array, slots: slice, bounds: Array) -> None:
-        space = new_space(shape.columns, len(table))
+        space = new_space(shape.columns, table.width)
         check_pair_overflow(
             add_moments(into, origins[slots], bounds, table, shape.numbers, weights, space)
         )

@@ -5,10 +5,12 @@ Rounding a factor to float64 changes a row's weight by 2^-53, which moves a fit 
 its standard errors, whatever its condition.
 """
 
+from typing import Annotated
+
 import numpy as np
 
 from .compiling import inlined, kernel
-from .records import Array
+from .gate import ANY_STRIDE, Floats, Ints, Requires
 
 HORIZON = 1000.0  # half-lives, past which a weight is too small for a float64
 
@@ -19,18 +21,20 @@ def decay_factor(age: float, half_life: float) -> float:
 
 
 @kernel
-def decay_factors(out: Array, ages: Array, half_life: float) -> None:
+def decay_factors(
+    out: Annotated[Floats, "rows"], ages: Annotated[Floats, "rows"], half_life: float
+) -> None:
     for at in range(len(out)):
         out[at] = decay_factor(ages[at], half_life)
 
 
 @kernel
 def advance_clocks(
-    clocks: Array,
-    late: Array,
-    times: Array,
-    used: Array,
-    edges: Array,
+    clocks: Annotated[Floats, "slots"],
+    late: Annotated[Floats, "slots"],
+    times: Annotated[Floats, "rows"],
+    used: Annotated[Floats, "rows"],
+    edges: Annotated[Ints, "slots + 1", Requires("0 <= edges[0] <= edges[-1] <= rows")],
     half_life: float,
     by_rows: bool,
 ) -> None:
@@ -61,7 +65,12 @@ def cutoff(now: float, duration: float) -> float:
 
 
 @kernel
-def cutoffs(out: Array, times: Array, now: float, duration: float) -> float:
+def cutoffs(
+    out: Annotated[Floats, "rows"],
+    times: Annotated[Floats, "rows", ANY_STRIDE],
+    now: float,
+    duration: float,
+) -> float:
     """After each row, the latest time that is outside the window. Returns the greatest time."""
     for row in range(len(times)):
         if times[row] > now:
@@ -72,7 +81,12 @@ def cutoffs(out: Array, times: Array, now: float, duration: float) -> float:
 
 @kernel
 def scan_times(
-    starts: Array, clocks: Array, times: Array, weights: Array, edges: Array, duration: float
+    starts: Annotated[Ints, "rows"],
+    clocks: Annotated[Floats, "rows"],
+    times: Annotated[Floats, "rows"],
+    weights: Annotated[Floats, "rows"],
+    edges: Annotated[Ints, ">= 1", Requires("0 <= edges[0] <= edges[-1] <= rows")],
+    duration: float,
 ) -> int:
     """Fill in each row's first row within `duration`, and the time of its last used row.
 
@@ -95,7 +109,12 @@ def scan_times(
 
 
 @kernel
-def decayed_totals(values: Array, clocks: Array, edges: Array, half_life: float) -> None:
+def decayed_totals(
+    values: Annotated[Floats, "rows"],
+    clocks: Annotated[Floats, "rows"],
+    edges: Annotated[Ints, ">= 1", Requires("0 <= edges[0] <= edges[-1] <= rows")],
+    half_life: float,
+) -> None:
     """Turn values into their running totals under decay, starting afresh at each edge."""
     for slot in range(len(edges) - 1):
         for row in range(edges[slot] + 1, edges[slot + 1]):

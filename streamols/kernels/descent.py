@@ -4,16 +4,25 @@ Coordinate descent finds which coefficients are nonzero and their signs. Those f
 whose solution is exact once it meets the optimality conditions.
 """
 
+from typing import Annotated
+
 import numpy as np
 
 from .compiling import kernel
+from .gate import Floats
 from .records import Array
 
 _SWEEPS, _ROUNDS = 50, 20_000
 
 
 @kernel
-def _sweep(slopes: Array, gradient: Array, gram: Array, l1: Array, sweeps: int) -> None:
+def _sweep(
+    slopes: Annotated[Floats, "terms"],
+    gradient: Annotated[Floats, "terms"],
+    gram: Annotated[Floats, "terms", "terms"],
+    l1: Annotated[Floats, "terms"],
+    sweeps: int,
+) -> None:
     for _ in range(sweeps):
         for j in range(len(slopes)):
             pull = gradient[j] + gram[j, j] * slopes[j]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from .compiling import kernel
 from .factoring import multiply
+from .gate import Floats
 from .memory import ONE_PROBLEM, Problems, get_pair, store
 from .records import Array
 from .vectors import LANES
@@ -15,13 +16,22 @@ from .vectors import LANES
 
 @kernel
 def _product(
-    out: Array, left: Array, right: Array, shape: tuple[int, int, int], problems: Problems
+    out: Annotated[Floats, "2 * shape[0] * (shape[2] + LANES)"],
+    left: Annotated[Floats, "2 * shape[0] * shape[1]"],
+    right: Annotated[Floats, "2 * shape[1] * (shape[2] + LANES)"],
+    shape: tuple[int, int, int],
+    problems: Problems,
 ) -> None:
     multiply(out, left, (shape[1], 1), right, shape, shape[2] + LANES, problems)
 
 
 @kernel
-def _elementwise(out: Array, a: Array, b: Array, operation: int) -> None:
+def _elementwise(
+    out: Annotated[Floats, "size"],
+    a: Annotated[Floats, "size"],
+    b: Annotated[Floats, "size"],
+    operation: int,
+) -> None:
     for at in range(len(out) >> 1):
         x, y = get_pair(a, at), get_pair(b, at)
         store(out, at, x + y if operation == 0 else (x * y if operation == 1 else x / y) + 0.0)

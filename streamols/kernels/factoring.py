@@ -39,10 +39,15 @@ from .vectors import (
 )
 
 (ORIGIN, WORN, PIVOT, INVERSE, TOTAL, SLOPES, TOLERANCE, NORM, LIMIT) = range(9)
-(_REACH, _CENTRED_INVERSE, _KEEP, _GAIN, _LEAD, _PENDING) = range(9, 15)
-EXTRA_ROWS = 15
+(_REACH, _CENTRED_INVERSE, _KEEP, _GAIN, _LEAD, _PENDING, _CENTRED_TOTAL) = range(9, 16)
+EXTRA_ROWS = 16
 
 INPUT_ROUNDING, SUMS_ROUNDING = 4 * 2.0**-53, 2.0**-46
+
+# For a row in the span of the earlier ones, rounding leaves an aliased term a squared residual of
+# at most 4 h LIMIT, where h is the row's leverage on the kept terms before it (Cauchy-Schwarz).
+# A row is outside the span when it has more than this many times h LIMIT.
+SPAN_MARGIN = 64.0
 
 
 def row_pitch(size: int, problems: Problems) -> int:
@@ -88,16 +93,24 @@ def subtract_multiple(
         store(out, at * width + offset, load_pair(out, at * width + offset) - change)
 
 
-@helper
-def regress(work: Array, size: int, pitch: int, j: int, problems: Problems) -> None:
-    """Leave in the SLOPES row the regression of column j on the kept terms before it."""
+@inlined
+def _substitute_back(
+    work: Array, size: int, pitch: int, row: int, j: int, problems: Problems
+) -> None:
+    """Turn a row's multiples of the first j orthogonal columns into SLOPES on the terms."""
     pending, slopes = (size + _PENDING) * pitch, (size + SLOPES) * pitch
     for i in range(j):
-        set_entry(work, pending + i, problems, entry_pair(work, j * pitch + i, problems))
+        set_entry(work, pending + i, problems, entry_pair(work, row * pitch + i, problems))
     for i in range(j - 1, -1, -1):
         slope = entry_pair(work, pending + i, problems)
         set_entry(work, slopes + i, problems, slope)
         subtract_multiple(work, pending, slope, work, i * pitch, i, problems)
+
+
+@helper
+def regress(work: Array, size: int, pitch: int, j: int, problems: Problems) -> None:
+    """Leave in the SLOPES row the regression of column j on the kept terms before it."""
+    _substitute_back(work, size, pitch, j, j, problems)
 
 
 @inlined
@@ -151,14 +164,15 @@ def factor(
         set_entry(work, own + TOLERANCE * pitch, problems, tolerance)
         set_entry(work, own + NORM * pitch, problems, norm)
 
-        mean, total = zero, squares
+        mean = zero
+        centred_total = squares
         for i in range(j):
             inverse = entry_pair(work, extra + _CENTRED_INVERSE * pitch + i, problems)
             multiple = entry_pair(work, i * pitch + j, problems) * inverse
             set_entry(work, pending + i, problems, multiple)
             if i == 0:
                 mean = multiple + origin
-                total = second - multiple * first if intercept else squares
+                centred_total = second - multiple * first
                 multiple = mean if intercept else zero
             elif not intercept:
                 gained = entry_pair(work, extra + _GAIN * pitch + i, problems) * mean
@@ -173,9 +187,11 @@ def factor(
         if not intercept:
             pivot += mean_weight * mean * mean
         set_entry(work, own + PIVOT * pitch, problems, pivot)
-        set_entry(
-            work, own + TOTAL * pitch, problems, if_above(high_part(total), noise, total, 0.0)
-        )
+        total = centred_total = if_above(high_part(centred_total), noise, centred_total, 0.0)
+        if not intercept:
+            set_entry(work, own + _CENTRED_TOTAL * pitch, problems, centred_total)
+            total = if_above(high_part(squares), noise, squares, 0.0)
+        set_entry(work, own + TOTAL * pitch, problems, total)
         if j >= terms:
             continue
 
@@ -198,6 +214,49 @@ def factor(
             mean_weight = mean_weight * if_above(high_part(inverse), 0.0, centred * inverse, 1.0)
         set_entry(work, own + _CENTRED_INVERSE * pitch, problems, centred_inverse)
         set_entry(work, own + INVERSE * pitch, problems, inverse if j or intercept else zero)
+
+
+@helper
+def centre_total(work: Array, size: int, pitch: int, terms: int, problems: Problems) -> None:
+    """After factoring with no intercept, centre the target's TOTAL if the terms span a constant.
+
+    They do when the constant, taken as one more term, would be aliased. Its row of L is the gains
+    of the rotations, and its residual sum is the weight that they left. This overwrites SLOPES.
+    """
+    extra = size * pitch
+    residual = entry(work, 0, problems)
+    for j in range(1, terms):
+        keep = entry(work, extra + _KEEP * pitch + j, problems)
+        residual *= if_above(entry(work, extra + INVERSE * pitch + j, problems), 0.0, keep, 1.0)
+    _substitute_back(work, size, pitch, size + _GAIN, terms, problems)
+    tolerances = extra + TOLERANCE * pitch
+    reach = entry(work, tolerances, problems)
+    reach += _weighted_size(work, extra + SLOPES * pitch, tolerances, terms, problems)
+    total = extra + TOTAL * pitch + terms
+    uncentred = entry_pair(work, total, problems)
+    centred = entry_pair(work, extra + _CENTRED_TOTAL * pitch + terms, problems)
+    set_entry(work, total, problems, if_above(residual, reach * reach, uncentred, centred))
+
+
+@helper
+def mark_strays(
+    row: Array, work: Array, size: int, pitch: int, terms: int, problems: Problems
+) -> None:
+    """Replace a new row's terms by flags: 1 where it breaks the relation that aliased the term."""
+    extra = size * pitch
+    for j in range(1, terms):
+        residual = entry_pair(row, j, problems)
+        for i in range(j):
+            residual -= entry_pair(work, j * pitch + i, problems) * entry_pair(row, i, problems)
+        set_entry(row, j, problems, residual)
+    leverage = splat(0.0)
+    for j in range(terms):
+        square = entry(row, j, problems) * entry(row, j, problems)
+        inverse = entry(work, extra + INVERSE * pitch + j, problems)
+        allowed = leverage * entry(work, extra + LIMIT * pitch + j, problems) * SPAN_MARGIN
+        is_stray = if_above(square, allowed, splat(1.0), 0.0)
+        set_entry(row, j, problems, if_above(inverse, 0.0, splat(0.0), is_stray))
+        leverage += square * inverse
 
 
 @helper

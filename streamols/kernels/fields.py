@@ -5,16 +5,15 @@ the rules for data stay with the layer above.
 """
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from numba import types
 
 from .compiling import entry_point, inlined
+from .gate import Floats, Ints, Requires
 from .limits import LARGEST_VALUE
 from .memory import get, store
 from .objects import (
-    OBJECT,
     address_of,
     as_float,
     call_for_float,
@@ -30,10 +29,11 @@ from .objects import (
 from .records import Array
 
 PLAIN_NUMBERS = (float, int, np.float64, bool, np.float32, np.int64, np.int32)
-FIELDS, MATRIX = types.intp[:, ::1], types.float64[:, ::1]
 
 _KEY, _CONVERT, _ABSENT, _TYPES = range(4)
 _WRONG_LENGTH = -1
+
+FieldTable = Annotated[Ints, "field_count", str(_TYPES + len(PLAIN_NUMBERS))]
 
 
 class Field(NamedTuple):
@@ -55,14 +55,14 @@ class Fields:
             [id(key), id(convert), id(absent), *(plain if numeric else none)]
             for key, convert, absent, numeric in self._fields
         ]
-        self.table = np.array(rows, np.intp).reshape(-1, _TYPES + len(plain))
+        self.table = np.array(rows, np.int64).reshape(-1, _TYPES + len(plain))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Fields, (self._fields,)
 
     def read(self, rows: list[dict[Any, Any]]) -> Array:
         matrix = np.empty((len(rows), len(self._fields)))
-        _read_dicts()(matrix, self.table, rows)
+        _read_dicts.bind(matrix=matrix, fields=self.table)(matrix, self.table, rows)
         return matrix
 
 
@@ -104,24 +104,26 @@ def _read_any(out: Array, fields: Array, source: int) -> int:
     return 0
 
 
-@entry_point(MATRIX, FIELDS, OBJECT)
-def _read_dicts(matrix: Array, fields: Array, rows: Any) -> None:
+@entry_point
+def _read_dicts(
+    matrix: Annotated[Floats, "row_count", "field_count"], fields: FieldTable, rows: object
+) -> None:
     for row in range(len(matrix)):
         read_dict(matrix[row], fields, list_item(address_of(rows), row))
 
 
-@entry_point(MATRIX, types.intp, FIELDS, types.intp, types.boolean, types.float64, *[OBJECT] * 4)
+@entry_point
 def event_reader(
-    matrix: Array,
+    matrix: Annotated[Floats, "row_count", ">= field_count"],
     row: int,
-    fields: Array,
-    first_feature: int,
+    fields: FieldTable,
+    first_feature: Annotated[int, Requires("2 <= first_feature <= field_count")],
     ignores_strays: bool,
     limit: float,
-    x: Any,
-    y: Any,
-    w: Any,
-    t: Any,
+    x: object,
+    y: object,
+    w: object,
+    t: object,
 ) -> bool:
     """Read the weight, the time, the targets and the features into a row.
 

@@ -9,12 +9,13 @@ a >= b >= c >= d, as the left pair (a, b) times the right pair (c, d).
 """
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from .compiling import helper, kernel
-from .loading import load_block
+from .gate import Floats, Ints, Requires
+from .loading import AddressTable, load_block
 from .memory import get, get_pair, load, load_pair, store
 from .products import load_tile, whole_tiles
 from .records import (
@@ -40,16 +41,25 @@ def pair_count(columns: int) -> int:
     return columns * (columns + 1) // 2
 
 
+def _padded_pairs(k: int) -> int:
+    return whole_tiles(pair_count(k))
+
+
 class Space(NamedTuple):
-    lefts: Array  # each left pair, and how many right pairs it takes
-    places: Array  # where in `tiles` each of the record's sums is
-    loaded: Array
-    shifted: Array
-    pairs: Array  # one tile's left pairs times the weights, then all the pairs
-    norms: Array
-    tiles: Array
-    run: Array
-    merging: Array
+    k: int
+    inputs: int
+    # Each left pair, and how many right pairs it takes.
+    lefts: Annotated[Ints, "_padded_pairs(k)", "2"]
+    # Where in `tiles` each of the record's sums is.
+    places: Annotated[Ints, "pair_count(pair_count(k))"]
+    loaded: Annotated[Floats, "inputs * BLOCK"]
+    shifted: Annotated[Floats, "2 * k * BLOCK"]
+    # One tile's left pairs times the weights, then all the pairs.
+    pairs: Annotated[Floats, "2 * (TALL + _padded_pairs(k)) * _PITCH"]
+    norms: Annotated[Floats, "TALL + _padded_pairs(k)"]
+    tiles: Annotated[Floats, "2 * _padded_pairs(k) ** 2"]
+    run: Annotated[Floats, "record_size(pair_count(k))"]
+    merging: Annotated[Floats, ">= 9 * pair_count(k)"]
 
 
 @lru_cache(maxsize=4)
@@ -69,11 +79,13 @@ def _layout(k: int) -> tuple[Array, Array]:
 
 def new_space(k: int, inputs: int) -> Space:
     size = pair_count(k)
-    padded = whole_tiles(size)
+    padded = _padded_pairs(k)
     lengths = inputs * BLOCK, 2 * k * BLOCK, 2 * (TALL + padded) * _PITCH, TALL + padded
     loaded, shifted, pairs, norms = map(aligned_zeros, lengths)
     tiles, run = aligned_zeros(2 * padded * padded), np.zeros(record_size(size))
-    return Space(*_layout(k), loaded, shifted, pairs, norms, tiles, run, merging_space(size))
+    return Space(
+        k, inputs, *_layout(k), loaded, shifted, pairs, norms, tiles, run, merging_space(size)
+    )
 
 
 @helper
@@ -130,19 +142,21 @@ def _add_pairs_products(space: Space, weights: Array, rows: int) -> None:
 
 @kernel
 def add_moments(
-    records: Array,
-    origins: Array,
-    edges: Array,
-    columns: Array,
-    numbers: int,
-    weights: Array,
-    space: Space,
+    records: Annotated[Floats, "slots", "record_size(pair_count(space.k))"],
+    origins: Annotated[Floats, "slots", "space.k"],
+    edges: Annotated[Ints, "slots + 1", Requires("0 <= edges[0] <= edges[-1] <= table.rows")],
+    table: AddressTable,
+    numbers: Annotated[int, Requires("0 <= numbers < space.k and numbers <= table.width")],
+    weights: Annotated[Floats, ">= edges[-1]"],
+    space: Annotated[Space, Requires("space.inputs == table.width")],
 ) -> int:
     """Add rows `edges[slot]` to `edges[slot + 1]` to each record.
 
     `weights` is 0 for a row that is not used. Returns an overflowing pair, or -1.
     """
-    k, loaded = origins.shape[1], space.loaded
+    k = space.k
+    loaded = space.loaded
+    columns = table.addresses
     size = packed(k, 0)
     for slot in range(len(records)):
         fill(space.tiles, 0, len(space.tiles), 0.0)
@@ -178,7 +192,12 @@ def _add_column(sums: Array, size: int, target: int, source: int, factor: Any) -
 
 
 @kernel
-def move_origins(records: Array, old: Array, new: Array, k: int) -> None:
+def move_origins(
+    records: Annotated[Floats, "slots", "record_size(pair_count(k))"],
+    old: Annotated[Floats, "slots", "k"],
+    new: Annotated[Floats, "slots", "k"],
+    k: int,
+) -> None:
     """Rewrite records of products taken about `old` origins as if taken about `new` ones."""
     size = packed(k, 0)
     for slot in range(len(records)):

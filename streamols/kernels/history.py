@@ -5,14 +5,15 @@ their summed decay factors. Under decay, errors need a second layer with the fac
 """
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from .accumulating import Shape
 from .adding import add_rows
 from .clocks import decay_factors
-from .records import Array, merging_space, padded
+from .gate import Floats, Ints
+from .records import merging_space, padded
 from .rows import Rows, columns_of
 from .sums import Sums
 from .tally import COUNT, FACTORS
@@ -26,32 +27,42 @@ STACK = WHOLE + LANES
 class History(NamedTuple):
     """Rows of numbers, codes, weight and time, in the order they are learned."""
 
-    rows: Array
-    weights: Array  # 0 for a row that is not used
-    clocks: Array  # the time of the last used row; empty without decay
-    starts: Array  # the first row of each row's window
-    places: Array  # where each row's results go
+    rows: Annotated[Floats, "row_count", ">= numbers + 2"]
+    weights: Annotated[Floats, "row_count"]  # 0 for a row that is not used
+    # The time of the last used row; empty without decay.
+    clocks: Annotated[Floats, ">= row_count if half_life else 0"]
+    starts: Annotated[Ints, "row_count"]  # the first row of each row's window
+    places: Annotated[Ints, "row_count"]  # where each row's results go
     numbers: int
     k: int
     half_life: float
     frequency: bool
 
 
+def _plane(k: int) -> int:
+    """A packed triangle, rounded up to whole vectors."""
+    return padded(k * (k + 1) // 2)
+
+
 class Space(NamedTuple):
-    records: Array  # by layer: the three named above, each lane's WHOLE, the stack, the checkpoints
+    k: int
+    # By layer: the three named above, each lane's WHOLE, the stack, the checkpoints.
+    records: Annotated[Floats, "layers", ">= STACK + stretch + 2", "k + 2 * _plane(k) + 3"]
     stretch: int
-    row: Array
-    shifted: Array
-    products: Array
-    merging: Array
-    upcoming: Array
+    row: Annotated[Floats, "padded(k)"]
+    shifted: Annotated[Floats, "2 * padded(k)"]
+    products: Annotated[Floats, "2 * (_plane(k) + LANES)"]
+    merging: Annotated[Floats, ">= 9 * k"]
+    upcoming: Annotated[Floats, "(k + 1) * LANES"]
 
 
 def new_space(k: int, longest_window: int, layers: int) -> Space:
     """`longest_window` is 0 where rows never leave."""
     stretch = max(2, min(longest_window, max(256, math.isqrt(longest_window))))
-    plane, count = padded(k * (k + 1) // 2), STACK + stretch + longest_window // stretch + 2
+    plane = _plane(k)
+    count = STACK + stretch + longest_window // stretch + 2
     return Space(
+        k,
         np.zeros((layers, count, k + 2 * plane + 3)),
         stretch,
         np.zeros(padded(k)),

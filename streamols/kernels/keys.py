@@ -1,13 +1,22 @@
 """Numbering distinct values, and bringing equal ones together."""
 
+from typing import Annotated
+
 import numpy as np
 
 from .compiling import kernel
+from .gate import Ints
 from .records import Array
 
 
 @kernel
-def _number(codes: Array, firsts: Array, values: Array, table: Array, bits: int) -> int:
+def _number(
+    codes: Annotated[Ints, "rows"],
+    firsts: Annotated[Ints, "rows"],
+    values: Annotated[Ints, "rows"],
+    table: Annotated[Ints, "1 << bits", "2"],
+    bits: int,
+) -> int:
     """Number by open addressing. Returns the count of values, or -1 if the table got crowded."""
     count, mask = 0, len(table) - 1
     for row in range(len(values)):
@@ -28,7 +37,7 @@ def _number(codes: Array, firsts: Array, values: Array, table: Array, bits: int)
 
 def number_values(values: Array) -> tuple[Array, Array]:
     """Each int64 value's code, in order of first appearance, and each code's first row."""
-    values = np.require(values, np.int64, ["C", "W"])
+    values = np.require(values, np.int64, ["C", "A", "W"])
     codes, firsts = np.empty(len(values), np.int64), np.empty(len(values), np.int64)
     enough = len(values).bit_length() + 1
     bits = min(14, enough)  # most keys repeat, so start with a table that fits the cache
@@ -38,7 +47,11 @@ def number_values(values: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _assign_places(places: Array, codes: Array, next_place: Array) -> None:
+def _assign_places(
+    places: Annotated[Ints, "rows"],
+    codes: Annotated[Ints, "rows"],
+    next_place: Annotated[Ints, "code_count"],
+) -> None:
     for row in range(len(codes)):
         places[row] = next_place[codes[row]]
         next_place[codes[row]] += 1
@@ -46,6 +59,7 @@ def _assign_places(places: Array, codes: Array, next_place: Array) -> None:
 
 def sort_by_code(codes: Array, count: int) -> tuple[Array, Array]:
     """Each row's place in a stable sort by code, and the edges between the codes there."""
+    codes = np.require(codes, np.int64, ["C", "A", "W"])
     edges = np.zeros(count + 1, np.int64)
     np.cumsum(np.bincount(codes, minlength=count), out=edges[1:])
     places = np.empty(len(codes), np.int64)

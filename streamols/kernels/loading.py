@@ -4,10 +4,13 @@ A column is described by its address, stride and element type, so one compiled k
 Fortran order, frames, and read-only Arrow memory, with no copy of the whole.
 """
 
+from typing import Annotated, NamedTuple
+
 import numpy as np
 from llvmlite import ir
 
 from .compiling import helper, inlined, kernel
+from .gate import Floats, Ints, Requires
 from .memory import copy_transposed, get, load, store, strided_reader
 from .records import Array, fill
 from .vectors import LANES, lane_max, lane_sum, magnitude, smaller, splat
@@ -19,6 +22,7 @@ ELEMENT_TYPES = {
     np.dtype("i8"): INT64,
     np.dtype("i4"): INT32,
 }
+SCREENED_ROWS = 128  # at a time, by `find_complete_rows`
 
 _adjacent_float64 = strided_reader(ir.DoubleType(), LANES, contiguous=True)
 _strided_float64 = strided_reader(ir.DoubleType(), LANES)
@@ -29,6 +33,14 @@ _one_int32 = strided_reader(ir.IntType(32), 1)
 _one_float64 = strided_reader(ir.DoubleType(), 1)
 _one_float32 = strided_reader(ir.FloatType(), 1)
 _one_int64 = strided_reader(ir.IntType(64), 1)
+
+
+class AddressTable(NamedTuple):
+    """Each column's address, stride and element type. `rows` is the length of the shortest."""
+
+    addresses: Annotated[Ints, "width", "3"]
+    width: int
+    rows: int
 
 
 @inlined
@@ -120,17 +132,18 @@ def screen(
 
 @kernel
 def find_complete_rows(
-    used: Array,
-    columns: Array,
+    used: Annotated[Floats, ">= stop"],
+    table: AddressTable,
     weight: int,
     start: int,
-    stop: int,
-    block: Array,
-    missing: Array,
+    stop: Annotated[int, Requires("0 <= start <= stop <= table.rows")],
+    block: Annotated[Floats, "table.width * SCREENED_ROWS"],
+    missing: Annotated[Floats, "table.width"],
     limit: float,
 ) -> tuple[int, int]:
     """Set `used` to 1 for rows with no NaN. Return the row and column of a bad value, or -1s."""
-    pitch = len(block) // len(columns)
+    columns = table.addresses
+    pitch = SCREENED_ROWS
     fill(used, start, stop, 1.0)
     for first in range(start, stop, pitch):
         rows = min(pitch, stop - first)
@@ -142,8 +155,15 @@ def find_complete_rows(
 
 
 @kernel
-def scatter_rows(out: Array, places: Array, columns: Array, start: int, stop: int) -> None:
+def scatter_rows(
+    out: Annotated[Floats, "rows", ">= table.width"],
+    places: Annotated[Ints, "rows"],
+    table: AddressTable,
+    start: int,
+    stop: Annotated[int, Requires("0 <= start <= stop <= min(rows, table.rows)")],
+) -> None:
     """Copy each row to `out[places[row]]`, which keeps a row's values together in memory."""
+    columns = table.addresses
     for row in range(start, stop):
         target = out[places[row]]
         for column in range(len(columns)):

@@ -2,10 +2,11 @@
 
 Each gives a row of results: the coefficients, NaN where aliased; the figures named below; and on
 request each coefficient's variance for unit noise. Under decay that variance is the diagonal of
-A^-1 B A^-1, and TRACE is that of A^-1 B.
+A^-1 B A^-1, and TRACE is that of A^-1 B. EXPLAINED is about the mean wherever the terms span a
+constant.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from .factoring import (
     PIVOT,
     SLOPES,
     TOTAL,
+    centre_total,
     drop,
     factor,
     gather,
@@ -24,6 +26,7 @@ from .factoring import (
     multiply,
     regress,
 )
+from .gate import Bools, Floats, Ints, Requires
 from .memory import (
     MANY_PROBLEMS,
     Problems,
@@ -44,14 +47,24 @@ FIGURES = 3
 class Batch(NamedTuple):
     """What to solve, and the space to do it in."""
 
-    order: Array
+    order: Annotated[Ints, "size"]
+    k: int
     intercept: bool
     ridge: float
     errors: bool
     decays: bool
-    spaces: Array  # the sums A, the sums B, and four matrices of scratch
-    records: Array  # one in each lane
+    # The sums A, the sums B, and four matrices of scratch.
+    spaces: Annotated[Floats, "6", "2 * (size + factoring.EXTRA_ROWS) * size * LANES"]
+    records: Annotated[Floats, "(record_size(k) + 2 * LANES) * LANES"]  # one in each lane
     problems: Problems = MANY_PROBLEMS
+
+    @property
+    def terms(self) -> int:
+        return len(self.order) - 1
+
+    @property
+    def result_size(self) -> int:
+        return result_size(self.terms, self.errors)
 
 
 def new_batch(
@@ -60,7 +73,7 @@ def new_batch(
     length = len(factoring.factoring_space(len(order), MANY_PROBLEMS))
     spaces = aligned_zeros(6 * length).reshape(6, length)
     records = aligned_zeros((record_size(k) + 2 * LANES) * LANES)
-    return Batch(order, intercept, ridge, errors, decays and errors, spaces, records)
+    return Batch(order, k, intercept, ridge, errors, decays and errors, spaces, records)
 
 
 def result_size(terms: int, errors: bool) -> int:
@@ -110,6 +123,8 @@ def solve_lanes(results: Array, rows: Array, batch: Batch) -> None:
     size, problems, work, out = len(batch.order), batch.problems, batch.spaces[0], batch.spaces[5]
     terms = size - 1
     factor(work, size, size, terms, batch.intercept, batch.ridge, problems)
+    if not batch.intercept:
+        centre_total(work, size, size, terms, problems)
     regress(work, size, size, terms, problems)
     for i in range(terms):
         slope = rounded(entry_pair(work, (size + SLOPES) * size + i, problems))
@@ -157,9 +172,17 @@ def load_lanes(
 
 @kernel
 def solve_records(
-    results: Array, first: Array, second: Array, k: int, dropped: Array, slots: Array, batch: Batch
+    results: Annotated[Floats, "fits", "batch.result_size"],
+    first: Annotated[Floats, "fits", "record_size(batch.k)"],
+    second: Annotated[Floats, "fits", ">= record_size(batch.k) if batch.decays else 0"],
+    dropped: Annotated[
+        Bools, "dropped_count", "batch.terms", Requires("dropped_count in (0, fits)")
+    ],
+    slots: Annotated[Ints, "chosen", Requires("chosen == 0 or 0 <= slots[0] <= slots[-1] < fits")],
+    batch: Batch,
 ) -> None:
     """`slots` must be consecutive."""
+    k = batch.k
     for start in range(0, len(slots), LANES):
         rows = slots[start : start + LANES]
         low, high = rows[0], rows[-1] + 1

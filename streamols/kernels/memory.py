@@ -57,6 +57,8 @@ load_pair = reader(LANES, doubled=True)
 
 
 def _write(context: Any, builder: ir.IRBuilder, signature: Any, args: Any, value: Any) -> None:
+    if not signature.args[0].mutable:
+        raise TypeError("a kernel cannot write to a read-only array")
     parts = [value.high, value.low] if isinstance(value, Pair) else [value]
     pointers = _pointers(context, builder, signature.args[0], args, parts[0].lanes, len(parts) == 2)
     for part, pointer in zip(parts, pointers, strict=True):

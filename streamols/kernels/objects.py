@@ -11,20 +11,15 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import NativeValue, models, register_model, unbox
 
-from .compiling import intrinsic
+from .compiling import Borrowed, intrinsic
 
 _POINTER, _SIZE = cgutils.voidptr_t, cgutils.intp_t
 
 
-class _Object(types.Opaque):
-    """An argument that is passed as it is."""
+register_model(Borrowed)(models.OpaqueModel)
 
 
-OBJECT = _Object("borrowed")
-register_model(_Object)(models.OpaqueModel)
-
-
-@unbox(_Object)
+@unbox(Borrowed)
 def _borrow(kind: Any, value: ir.Value, unboxing: Any) -> Any:
     return NativeValue(value)
 

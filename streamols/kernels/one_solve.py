@@ -1,6 +1,7 @@
 """The factor of one record, as Python sees it."""
 
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
@@ -8,18 +9,19 @@ from . import factoring
 from .compiling import kernel
 from .doubled import Doubled
 from .factoring import factor, factoring_space, gather, invert, regress, row_pitch
+from .gate import Floats, Ints, Requires
 from .memory import ONE_PROBLEM, Problems
 from .records import Array
 
 
 @kernel
 def _factor(
-    work: Array,
-    pitch: int,
-    record: Array,
+    work: Annotated[Floats, "2 * (size + factoring.EXTRA_ROWS) * pitch"],
+    pitch: Annotated[int, Requires("pitch == row_pitch(size, problems)")],
+    record: Annotated[Floats, "k * (k + 2)"],
     k: int,
-    order: Array,
-    terms: int,
+    order: Annotated[Ints, "size"],
+    terms: Annotated[int, Requires("0 <= terms <= size")],
     intercept: bool,
     ridge: float,
     problems: Problems,
@@ -30,7 +32,14 @@ def _factor(
 
 
 @kernel
-def _invert(out: Array, work: Array, size: int, pitch: int, terms: int, problems: Problems) -> None:
+def _invert(
+    out: Annotated[Floats, "2 * terms * pitch"],
+    work: Annotated[Floats, "2 * (size + factoring.EXTRA_ROWS) * pitch"],
+    size: int,
+    pitch: Annotated[int, Requires("pitch == row_pitch(size, problems)")],
+    terms: Annotated[int, Requires("0 <= terms <= size")],
+    problems: Problems,
+) -> None:
     invert(out, work, size, pitch, terms, problems)
 
 

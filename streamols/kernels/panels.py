@@ -1,13 +1,18 @@
 """Per-group steps of clustered errors and fixed effects, in double-double."""
 
+from typing import Annotated
+
 from .compiling import kernel
+from .gate import Floats, Ints
 from .memory import get, get_pair, store
-from .records import Array, packed
+from .records import packed
 from .vectors import pair
 
 
 @kernel
-def move_means(records: Array, k: int, means: Array) -> None:
+def move_means(
+    records: Annotated[Floats, "slots", "k * (k + 2)"], k: int, means: Annotated[Floats, "k"]
+) -> None:
     """Rewrite each record as if its columns had been shifted to have the given means."""
     for record in records:
         sums = record[k:]
@@ -21,7 +26,13 @@ def move_means(records: Array, k: int, means: Array) -> None:
 
 
 @kernel
-def scores(out: Array, records: Array, k: int, columns: Array, residual: Array) -> None:
+def scores(
+    out: Annotated[Floats, "2 * slots * size"],
+    records: Annotated[Floats, "slots", "k * (k + 2)"],
+    k: int,
+    columns: Annotated[Ints, "size"],
+    residual: Annotated[Floats, "2 * size"],
+) -> None:
     """For each record, the weighted sum of each of `columns` times a combination of them."""
     size = len(columns)
     for slot in range(len(records)):

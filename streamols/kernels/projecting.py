@@ -4,12 +4,15 @@ Predictions, residuals and leverages are all of this kind. Rounded coefficients 
 cancellation whenever a column has a large offset.
 """
 
+from typing import Annotated
+
 import numpy as np
 
 from .compiling import kernel
 from .doubled import Doubled
+from .gate import Floats, Requires
 from .limits import LARGEST_VALUE
-from .loading import load_block, screen
+from .loading import AddressTable, load_block, screen
 from .memory import get, get_pair, load, load_pair, store
 from .records import Array, fill
 from .threads import in_parts
@@ -20,17 +23,18 @@ _ROWS = 256
 
 @kernel
 def _project(
-    out: Array,
-    columns: Array,
-    numbers: int,
-    combinations: Array,
+    out: Annotated[Floats, ">= stop"],
+    table: AddressTable,
+    numbers: Annotated[int, Requires("0 <= numbers <= table.width")],
+    combinations: Annotated[Floats, "combination_count", ">= 2 * (1 + numbers)"],
     squared: bool,
     start: int,
-    stop: int,
-    block: Array,
-    sums: Array,
-    scratch: Array,
+    stop: Annotated[int, Requires("0 <= start <= stop <= table.rows")],
+    block: Annotated[Floats, "table.width * _ROWS"],
+    sums: Annotated[Floats, "2 * _ROWS"],
+    scratch: Annotated[Floats, "2 * _ROWS + table.width"],
 ) -> tuple[int, int]:
+    columns = table.addresses
     totals, used, missing = scratch[:_ROWS], scratch[_ROWS : 2 * _ROWS], scratch[2 * _ROWS :]
     for first in range(start, stop, _ROWS):
         rows = min(_ROWS, stop - first)
@@ -62,11 +66,11 @@ def _project(
 
 
 def project(
-    out: Array, columns: Array, numbers: int, combinations: Doubled, *, squared: bool
+    out: Array, table: AddressTable, numbers: int, combinations: Doubled, *, squared: bool
 ) -> tuple[int, int]:
     """Sum the combinations, or their squares, for each row; NaN where the row has a NaN.
 
-    `columns` are numbers then codes, and a combination spans the constant, the numbers and the
+    The table holds numbers then codes, and a combination spans the constant, the numbers and the
     levels. Returns the row and column of a value that is out of range, or -1s.
     """
     count, width = combinations.shape
@@ -74,11 +78,11 @@ def project(
 
     def work(start: int, stop: int) -> tuple[int, int]:
         space = (
-            np.empty(len(columns) * _ROWS),
+            np.empty(table.width * _ROWS),
             np.empty(2 * _ROWS),
-            np.zeros(2 * _ROWS + len(columns)),
+            np.zeros(2 * _ROWS + table.width),
         )
-        return _project(out, columns, numbers, flat, squared, start, stop, *space)
+        return _project(out, table, numbers, flat, squared, start, stop, *space)
 
-    outcomes = in_parts(work, len(out), len(out) * (2.0 + count * len(columns) / 2))
+    outcomes = in_parts(work, len(out), len(out) * (2.0 + count * table.width / 2))
     return next((outcome for outcome in outcomes if outcome[0] >= 0), (-1, -1))

@@ -8,9 +8,12 @@ An origin stays put while it is within about four deviations of its column's mea
 moves there. Centring therefore cancels at most four of the bits that the sums carry.
 """
 
+from typing import Annotated
+
 import numpy as np
 
 from .compiling import anywhere, helper, inlined, kernel
+from .gate import Floats
 from .limits import LARGEST_SUM
 from .memory import get, get_pair, load_pair, store
 from .vectors import LANES, exact_sum, high_part
@@ -137,7 +140,12 @@ def overflowing_column(record: Array, k: int) -> int:
 
 @kernel
 def merge_each(
-    out: Array, factors: Array, others: Array, other_factors: Array, k: int, space: Array
+    out: Annotated[Floats, "slots", "record_size(k)"],
+    factors: Annotated[Floats, "slots"],
+    others: Annotated[Floats, "slots", "record_size(k)"],
+    other_factors: Annotated[Floats, "slots"],
+    k: int,
+    space: Annotated[Floats, ">= 9 * k"],
 ) -> int:
     """Scale each record of `out` and add its scaled partner. Return an overflowing column or -1."""
     worst = -1
@@ -148,7 +156,13 @@ def merge_each(
 
 
 @kernel
-def merge_all(out: Array, records: Array, factors: Array, k: int, space: Array) -> int:
+def merge_all(
+    out: Annotated[Floats, "record_size(k)"],
+    records: Annotated[Floats, "slots", "record_size(k)"],
+    factors: Annotated[Floats, "slots"],
+    k: int,
+    space: Annotated[Floats, ">= 9 * k"],
+) -> int:
     """Add every scaled record to the one record `out`. Return an overflowing column or -1."""
     for slot in range(len(records)):
         merge(out, out, 1.0, records[slot], factors[slot], k, space)

@@ -25,12 +25,15 @@ from .vectors import LANES, high_part, lane_max, larger, pair, rounded, splat
 
 (SLOTS, MATRIX_START, SIZE, TERMS, INTERCEPT, HALF_LIFE, BY_ROWS, FREQUENCY) = range(8)
 (CLOCK, WEIGHT, COUNT, WEAR, LENGTH, DURATION, NOW, UNLISTED) = range(8, 16)
-(LEVEL_PLAN, FOLLOWED, DEPARTED, LEVERAGE) = range(16, 20)
+(LEVEL_PLAN, FOLLOWED, DEPARTED, LEVERAGE, GUESSED) = range(16, 21)
 HEADER = 24
 _MOST_WEAR, _MARGIN = 2.0**16, 256.0
 # A kept term's pivot is held as its inverse. _LIMIT and _PER_SQUARE date from the last rebuild.
 _PIVOT, _ROW, _SQUARES, _TOTALS, _LIMIT, _PER_SQUARE, _KEPT = range(7)
-_EXTRA_ROWS = 7
+# For an aliased term: the factor's own LIMIT at the last rebuild, and the squared residual of the
+# row last predicted, over its leverage.
+_SPAN_LIMIT, _STRAY = range(7, 9)
+EXTRA_ROWS = 9
 
 # In the plan, a slot has the start and end of its terms, and one of these. Every row so far has a
 # level of a complete category, so one with none changes the terms.
@@ -70,7 +73,7 @@ def new_work(
     size, pitch, slots = factor.size, padded(factor.size), len(slot_plan)
     levels = HEADER + 4 * slots
     start = levels + len(level_plan)
-    work = np.zeros(start + 2 * (size + _EXTRA_ROWS) * pitch)
+    work = np.zeros(start + 2 * (size + EXTRA_ROWS) * pitch)
     work[:CLOCK] = slots, start, size, factor.terms, *settings
     work[CLOCK:LENGTH] = clock, totals[0], count, 1.0
     work[LENGTH], work[DURATION], work[NOW] = departures.length, departures.duration, departures.now
@@ -84,6 +87,7 @@ def new_work(
     extra[_SQUARES], extra[_TOTALS], extra[_KEPT, : factor.terms] = squares, totals, factor.kept
     # A limit depends on slopes that later rows will move, so a term near it is looked at again.
     limits, pivots = (factor.row(name).parts[0] for name in (factoring.LIMIT, factoring.PIVOT))
+    extra[_SPAN_LIMIT] = limits
     limits = np.where(
         inverses[0],
         np.clip(pivots / 2, limits, limits * _MARGIN),
@@ -95,9 +99,30 @@ def new_work(
     return work, extra[_PIVOT]
 
 
+def is_surely_in_span(work: Array) -> bool:
+    """Whether the row last predicted keeps every relation that aliased a term.
+
+    The limits are taken to have grown as little as they can have since the last rebuild. So True is
+    always right, and False is right straight after a rebuild.
+    """
+    size = int(work[SIZE])
+    matrix = work[int(work[MATRIX_START]) :].reshape(2, -1, padded(size))
+    extra = matrix[0, size:, : int(work[TERMS])]
+    kept = extra[_KEPT] > 0.0
+    with np.errstate(over="ignore"):
+        grown = extra[_SQUARES] * extra[_PER_SQUARE]
+    least = np.minimum(grown, grown[kept].min(initial=np.inf))
+    allowed = factoring.SPAN_MARGIN * np.maximum(extra[_SPAN_LIMIT] * least, SMALLEST_SUM)
+    return not (extra[_STRAY] > allowed).any()
+
+
 @helper
 def expand(work: Array, matrix: Array, values: Array, pitch: int, learning: bool) -> bool:
-    """Spread an event's slots over the terms. False if learning it would change the terms."""
+    """Spread an event's slots over the terms. False if learning it would change the terms.
+
+    Means stand in for a missing value or an unseen level, and then GUESSED is set.
+    """
+    work[GUESSED] = 0.0
     slots, size = int(work[SLOTS]), int(work[SIZE])
     row, totals = (size + _ROW) * pitch, (size + _TOTALS) * pitch
     for at in range(0, pitch, LANES):
@@ -117,6 +142,7 @@ def expand(work: Array, matrix: Array, values: Array, pitch: int, learning: bool
         if place >= 0:
             store(matrix, row + place, 1.0)
         elif place == UNSEEN and work[WEIGHT] > 0.0:
+            work[GUESSED] = 1.0
             for j in range(start, int(get(work, plan + 1))):
                 store(matrix, row + j, get(matrix, totals + j) / work[WEIGHT])
     return True
@@ -189,7 +215,10 @@ def predict_expanded(work: Array, matrix: Array, pitch: int) -> float:
     row = extra + _ROW * pitch
     for j in range(terms):
         value = get_pair(matrix, row + j)
-        if high_part(value) != 0.0 and get(matrix, extra + _KEPT * pitch + j):
+        if not get(matrix, extra + _KEPT * pitch + j):
+            square = high_part(value) * high_part(value)
+            store(matrix, extra + _STRAY * pitch + j, square / leverage if square else 0.0)
+        elif high_part(value) != 0.0:
             leverage += high_part(value) * get(matrix, extra + j) * high_part(value)
             for at in range((j + 1) // LANES * LANES, pitch, LANES):
                 lower = load_pair(matrix, j * pitch + at)

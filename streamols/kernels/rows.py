@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -9,12 +10,19 @@ from typing import Any
 import numpy as np
 
 from .limits import LARGEST_VALUE
-from .loading import ELEMENT_TYPES, find_complete_rows, scatter_rows
+from .loading import (
+    ELEMENT_TYPES,
+    FLOAT64,
+    SCREENED_ROWS,
+    AddressTable,
+    find_complete_rows,
+    scatter_rows,
+)
 from .records import Array
 from .threads import in_parts
 
-# Address, stride, element type, and the array that keeps the memory alive.
-Column = tuple[int, int, int, Any]
+# Address, stride, element type, length, and the array that keeps the memory alive.
+Column = tuple[int, int, int, int, Any]
 
 
 class OutOfRange(ValueError):
@@ -32,32 +40,40 @@ def readable(values: Array) -> Array:
 
 def column_of(values: Array) -> Column:
     values = readable(values)
-    return values.ctypes.data, values.strides[0], ELEMENT_TYPES[values.dtype], values
+    (stride,) = values.strides
+    return values.ctypes.data, stride, ELEMENT_TYPES[values.dtype], len(values), values
 
 
 def columns_of(matrix: Array) -> list[Column]:
     matrix = readable(matrix)
     address, (down, across), kind = matrix.ctypes.data, matrix.strides, ELEMENT_TYPES[matrix.dtype]
-    return [(address + j * across, down, kind, matrix) for j in range(matrix.shape[1])]
+    length, width = matrix.shape
+    return [(address + j * across, down, kind, length, matrix) for j in range(width)]
 
 
 def constant(value: float) -> Column:
-    return column_of(np.broadcast_to(float(value), 2))
+    """A column of any length, since its stride is 0."""
+    held = np.array([value], np.float64)
+    return held.ctypes.data, 0, FLOAT64, sys.maxsize, held
 
 
 ZEROS, ONES = constant(0.0), constant(1.0)
 
 
-def address_table(columns: list[Column]) -> Array:
+def address_table(columns: list[Column]) -> AddressTable:
+    """The columns as kernels take them. It is valid for as long as `columns` is alive."""
     flat = list(chain.from_iterable(columns))
+    del flat[4::5]  # the arrays
+    shortest = min(flat[3::4], default=0)
     del flat[3::4]
-    return np.array(flat, np.int64).reshape(-1, 3)
+    return AddressTable(np.array(flat, np.int64).reshape(-1, 3), len(columns), shortest)
 
 
 def value_at(column: Column, row: int) -> float:
+    address, stride, kind, length, owner = column
+    rest = (address + row * stride, stride, kind, length - row, owner)
     out = np.empty((1, 1))
-    shifted = (column[0] + row * column[1], *column[1:])
-    scatter_rows(out, np.zeros(1, np.int64), address_table([shifted]), 0, 1)
+    scatter_rows(out, np.zeros(1, np.int64), address_table([rest]), 0, 1)
     return float(out[0, 0])
 
 
@@ -84,13 +100,15 @@ class Rows:
         table, used, width = address_table(columns), np.empty(self.count), len(columns)
 
         def work(start: int, stop: int) -> tuple[int, int]:
-            space = np.empty(width * 128), np.zeros(width)
+            space = np.empty(width * SCREENED_ROWS), np.zeros(width)
             return find_complete_rows(used, table, width - 2, start, stop, *space, limit)
 
         for row, column in in_parts(work, self.count, self.count * width):
             if row >= 0:
                 raise self.out_of_range(row, column)
-        return used if self.weights is None else np.where(used, self.weights, 0.0)
+        if self.weights is None:
+            return used
+        return np.where(used, self.weights.astype(np.float64, copy=False), 0.0)
 
     def matrix(self, places: Array | None = None, spare: int = 0) -> Array:
         """A row-major copy of the inputs, with row i moved to `places[i]`."""

@@ -10,14 +10,19 @@ row as their origin, so they usually add entry by entry. That row is in every wi
 origin moves on once it has under 2^-12 of the weight.
 """
 
+from typing import Annotated
+
+import numpy as np
+
 from .clocks import decay_factor
 from .compiling import helper, inlined, kernel
-from .factoring import SLOPES
+from .factoring import INVERSE, SLOPES, mark_strays
+from .gate import Bools, Floats, Requires
 from .history import ANCHOR, BACK, DECAYS, EMPTY, ROWS, SINGLE, STACK, WHOLE, History, Space
 from .many_solves import Batch, load_lanes, solve_lanes
-from .memory import entry, entry_pair, get, get_pair, load, load_pair, store
+from .memory import entry, entry_pair, get, get_pair, load, load_pair, set_entry, store
 from .records import Array, combine, fill, merge, overflowing_column, packed
-from .vectors import LANES, exact_sum, pair, rounded, splat
+from .vectors import LANES, exact_sum, if_above, lane_max, pair, rounded, splat
 
 
 @inlined
@@ -126,15 +131,51 @@ def _forecast(forecasts: Array, rows: Array, batch: Batch, upcoming: Array) -> N
         forecasts[rows[lane]] = get(upcoming, lane)
 
 
+@inlined
+def _has_aliased_terms(batch: Batch) -> bool:
+    size = len(batch.order)
+    aliased = splat(0.0)
+    for j in range(0 if batch.intercept else 1, size - 1):
+        inverse = entry(batch.spaces[0], (size + INVERSE) * size + j, batch.problems)
+        aliased = if_above(inverse, 0.0, aliased, 1.0)
+    return lane_max(aliased) > 0.0
+
+
+@helper
+def _blank_strays(
+    forecasts: Array, rows: Array, batch: Batch, upcoming: Array, dropped: Array
+) -> None:
+    """Withdraw the forecast of each row that is outside the span of its fit's rows."""
+    size = len(batch.order)
+    terms = size - 1
+    flags = batch.spaces[5]  # free again, now that the results are written
+    set_entry(flags, 0, batch.problems, pair(1.0 if batch.intercept else 0.0, 0.0))
+    for j in range(1, terms):
+        value = entry(upcoming, batch.order[j], batch.problems)
+        set_entry(flags, j, batch.problems, exact_sum(value, splat(0.0)))
+    mark_strays(flags, batch.spaces[0], size, size, terms, batch.problems)
+    for lane in range(len(rows)):
+        for j in range(terms):
+            # A level that is left out, such as the reference, only looks aliased.
+            if get(flags, j * LANES + lane) and not (len(dropped) and dropped[rows[lane], j]):
+                forecasts[rows[lane]] = np.nan
+
+
 @kernel
 def slide(
-    results: Array,
-    forecasts: Array,
-    counts: Array,
-    dropped: Array,
-    history: History,
+    results: Annotated[Floats, "fits", "batch.result_size"],
+    forecasts: Annotated[Floats, "fits"],
+    counts: Annotated[
+        Floats, "counted", ">= 1 + len(space.records)", Requires("counted in (0, fits)")
+    ],
+    dropped: Annotated[
+        Bools, "dropped_count", "batch.terms", Requires("dropped_count in (0, fits)")
+    ],
+    history: Annotated[
+        History, Requires("len(history.rows) == fits and history.k == batch.k == space.k")
+    ],
     first: int,
-    stop: int,
+    stop: Annotated[int, Requires("0 <= first <= stop <= fits")],
     expires: bool,
     batch: Batch,
     space: Space,
@@ -188,4 +229,6 @@ def slide(
             load_lanes(batch, fitted, squared, fitted.shape[1] + ANCHOR, k, dropped, places)
             solve_lanes(results, places, batch)
             _forecast(forecasts, places, batch, space.upcoming)
+            if _has_aliased_terms(batch):
+                _blank_strays(forecasts, places, batch, space.upcoming, dropped)
     return -1

@@ -1,15 +1,15 @@
 """Following a model's buffered events with the factor in `rotations`, and predicting from it."""
 
-from typing import Any
+from typing import Annotated
 
 import numpy as np
-from numba import types
 
 from .clocks import cutoff, decay_factor
 from .compiling import entry_point, inlined
-from .fields import FIELDS, MATRIX, read_dict
+from .fields import FieldTable, read_dict
+from .gate import Floats, Requires
 from .memory import get
-from .objects import OBJECT, address_of
+from .objects import address_of
 from .records import Array, fill, padded
 from .rotations import (
     BY_ROWS,
@@ -17,6 +17,7 @@ from .rotations import (
     COUNT,
     DEPARTED,
     DURATION,
+    EXTRA_ROWS,
     FOLLOWED,
     FREQUENCY,
     HALF_LIFE,
@@ -79,9 +80,27 @@ def _slide(work: Array, matrix: Array, pitch: int, time: float, departures: Arra
     return last < work[UNLISTED]
 
 
-@entry_point(types.float64[::1], MATRIX, types.intp, MATRIX, FIELDS, OBJECT)
+def _work_length(work: Array) -> int:
+    size = int(work[SIZE])
+    return int(work[MATRIX_START]) + 2 * (size + EXTRA_ROWS) * padded(size)
+
+
+def _holds_events(rows: Array, work: Array) -> bool:
+    return len(rows) == 0 or rows.shape[1] >= 2 + work[SLOTS]
+
+
+@entry_point
 def predictor(
-    work: Array, events: Array, count: int, departures: Array, fields: Array, x: Any
+    work: Annotated[Floats, ">= HEADER", Requires("len(work) == _work_length(work)")],
+    events: Annotated[Floats, "room", "event_width", Requires("_holds_events(events, work)")],
+    count: int,
+    departures: Annotated[
+        Floats, "leaving", "leaving_width", Requires("_holds_events(departures, work)")
+    ],
+    fields: Annotated[
+        FieldTable, Requires("field_count == work[SLOTS] - work[SIZE] + work[TERMS]")
+    ],
+    x: object,
 ) -> float:
     """Learn the events not yet followed, then predict the dict `x`.
 

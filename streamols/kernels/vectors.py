@@ -197,12 +197,14 @@ def smaller(a: Float, b: Float) -> Float:
 
 
 @operation()
-def if_above(x: Float, limit: Float, then: Any, otherwise: Float) -> Float | Pair:
+def if_above(x: Float, limit: Float, then: Any, otherwise: Any) -> Float | Pair:
     """`then` in the lanes where x > limit; `otherwise` in the rest, and where either is NaN."""
     if isinstance(then, Float):
         return x.if_above(limit, then, otherwise)
     zero = x.constant(0.0)
-    return Pair(x.if_above(limit, then.high, otherwise), x.if_above(limit, then.low, zero))
+    other = otherwise if isinstance(otherwise, Pair) else Pair(otherwise, zero)
+    high = x.if_above(limit, then.high, other.high)
+    return Pair(high, x.if_above(limit, then.low, other.low))
 
 
 def _reduced(x: Float, combine: Callable[[Float, Float], Float]) -> Float:

@@ -40,7 +40,8 @@ def rolling(
     """For every row, the fit after it and its forecast from earlier rows only.
 
     The numbers are those of a `Window` or `Accumulator` fed the same rows. With neither `window`
-    nor `duration`, the fit expands.
+    nor `duration`, the fit expands. A forecast is NaN where the earlier rows do not determine it:
+    for a missing value, an unseen level, or a row outside their span.
 
     Args:
         window: Use the last so many rows, missing ones included.

@@ -68,6 +68,31 @@ class Tracker:
         finally:
             lock.release()
 
+    def determines(self, x: Any) -> bool:
+        """Whether the rows so far determine the prediction for `x`, so that it is no guess.
+
+        They do not if there are none, or if `x` has a missing value or an unseen level, or is
+        outside their span. A row in the span costs no solve.
+
+        Args:
+            x: One row of features, as for `predict`.
+
+        >>> import streamols as so
+        >>> acc = so.Accumulator()
+        >>> acc.update_many({"p": [1, 2, 3], "q": [1, 2, 3]}, [2, 4, 7])
+        >>> Tracker(acc).determines({"p": 9, "q": 9}), Tracker(acc).determines({"p": 1, "q": 0})
+        (True, False)
+        """
+        with self._lock:
+            self.predict(x)
+            if self._work[rotations.GUESSED] or not self._work[rotations.COUNT] > 0.0:
+                return False
+            if not self._has_aliased_terms or rotations.is_surely_in_span(self._work):
+                return True
+            self._rebuild()  # the limits of rounding may be out of date
+            self.predict(x)
+            return rotations.is_surely_in_span(self._work)
+
     def indicators(self) -> list[Hashable]:
         """The numeric features that have only ever been 0 or 1."""
         state = self.model.state()
@@ -169,7 +194,13 @@ class Tracker:
             departures,
         )
         self._kept, self._rank = factor.kept, int(np.count_nonzero(factor.kept))
-        self._kernel, self._epoch = tracking.predictor(), self._events.epoch
+        self._has_aliased_terms = self._rank < len(design.terms)
+        # No event can be waiting until there is a target, and the first one starts a new epoch.
+        events = self._events.buffer if schema.targets else self._events.buffer[:0]
+        self._kernel = tracking.predictor.bind(
+            work=self._work, events=events, departures=self._leaving, fields=self._table
+        )
+        self._epoch = self._events.epoch
 
     def _plan(self, design: Design) -> None:
         """Say where each slot of an event goes among the terms. See `kernels.rotations`."""

@@ -78,20 +78,20 @@ class GroupFits(Mapping[Hashable, Fit]):
             self._features, self._target, self._ridge, self._reference, self._cov, one_of_many=True
         )
 
-    def _solve(self, errors: bool) -> Results:
+    def _solve(self, ridge: float, errors: bool) -> Results:
         design, sums, count = self._design, self._state.sums, len(self)
         values = np.empty((count, result_size(len(design.names), errors)))
 
         def work(start: int, stop: int) -> None:
             slots, k, decays = np.arange(start, stop), sums.shape.columns, bool(sums.half_life)
-            batch = new_batch(design.order, k, design.intercept, self._ridge, errors, decays)
-            solve_records(values, sums.first, sums.second, k, self._dropped, slots, batch)
+            batch = new_batch(design.order, k, design.intercept, ridge, errors, decays)
+            solve_records(values, sums.first, sums.second, self._dropped, slots, batch)
 
         in_parts(work, count, count * 5.0 * len(design.order) ** 2)
         if len(self._dropped):
             values[:, : len(design.names)][self._dropped] = np.nan
         values[self._is_tiny] = np.nan
-        return Results(design, values, self._dropped, self._ridge)
+        return Results(design, values, self._dropped, ridge)
 
     @cached_property
     def _is_tiny(self) -> Any:
@@ -99,11 +99,15 @@ class GroupFits(Mapping[Hashable, Fit]):
 
     @cached_property
     def _results(self) -> Results:
-        return self._solve(errors=False)
+        return self._solve(self._ridge, errors=False)
+
+    @cached_property
+    def _unpenalised(self) -> Results:
+        return self._solve(0.0, errors=False)
 
     @cached_property
     def _errors(self) -> tuple[np.ndarray, np.ndarray]:
-        errors, freedom = self._solve(errors=True).errors(self._state.sums.tally)
+        errors, freedom = self._solve(self._ridge, errors=True).errors(self._state.sums.tally)
         errors = errors[:, self._shown]
         if self._is_robust:  # each is a product of p^4 sums
             for key, slot in self._slots.items():
@@ -121,6 +125,8 @@ class GroupFits(Mapping[Hashable, Fit]):
 
     @property
     def r2(self) -> np.ndarray:
+        if self._ridge and not self._design.intercept:
+            return self._results.r2_against(self._unpenalised)
         return self._results.r2
 
     @property

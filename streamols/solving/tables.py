@@ -1,5 +1,7 @@
 """The figures of many fits that share a design, as arrays with a row for each fit."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,12 +29,26 @@ class Results:
         return self.values[:, self.design.shown]
 
     @property
-    def r2(self) -> np.ndarray:
+    def _penalty(self) -> np.ndarray | float:
+        """The part of RESIDUAL that is ridge's penalty."""
+        if not self.ridge:
+            return 0.0
         slopes = self.values[:, 1 : len(self.design.names)]
-        penalty = self.ridge * np.nansum(slopes**2, axis=1) if self.ridge else 0.0
+        return self.ridge * np.nansum(slopes**2, axis=1)
+
+    @property
+    def r2(self) -> np.ndarray:
+        """About the mean wherever a constant is in the span of a fit's terms."""
+        penalty = self._penalty
         return figures.r_squared(
             self._figures[:, RESIDUAL] - penalty, self._figures[:, EXPLAINED] + penalty
         )
+
+    def r2_against(self, unpenalised: Results) -> np.ndarray:
+        """R² of ridge fits with no intercept, whose penalty hides any constant in the span."""
+        residual = self._figures[:, RESIDUAL] - self._penalty
+        total = unpenalised._figures[:, RESIDUAL] + unpenalised._figures[:, EXPLAINED]
+        return 1.0 - figures.ratio(residual, total)
 
     def errors(self, tally: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The standard errors, and each fit's degrees of freedom."""

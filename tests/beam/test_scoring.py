@@ -1,10 +1,11 @@
 import math
 
+import apache_beam as beam
 import numpy as np
 import pytest
 import statsmodels.api as sm
 from apache_beam.testing.test_stream import TestStream as Stream
-from apache_beam.transforms.window import TimestampedValue
+from apache_beam.transforms.window import FixedWindows, Sessions, TimestampedValue
 
 from streamols.beam import PredictThenLearn
 from tests.beam.support import EMBEDDED, STREAMING, B, one_accumulator, over, random_rows, run
@@ -42,11 +43,27 @@ def test_what_is_not_known_is_nan():
     rows = [{"c": "old", "t": at} | row for at, row in enumerate([*B, *extras])]
     pairs = [*(("k", row) for row in rows), (None, rows[0] | {"t": 99})]
     output = over(pairs, PredictThenLearn("y", ["x", "c"], categories=["c"]))
-    first, second, *_, no_x, no_y, unseen, no_key = in_order(output)
-    assert all(math.isnan(item.forecast) for item in (first, no_x, unseen, no_key))
-    assert (second.forecast, math.isnan(second.low)) == (2, True)
+    first, second, third, *_, no_x, no_y, unseen, no_key = in_order(output)
+    assert all(math.isnan(item.forecast) for item in (first, second, no_x, unseen, no_key))
+    assert (third.forecast, math.isnan(third.low)) == (6, True)
     assert (no_y.forecast, math.isnan(no_y.residual)) == (pytest.approx(7.6), True)
     assert output.counts == {"used": 6, "missing": 3, "rejected": 1}
+
+
+@pytest.mark.parametrize("options", [{}, {"half_life": 50, "time": "t"}])
+def test_a_row_outside_the_span_of_the_earlier_ones_has_no_forecast(options):
+    points = [(1, 1), (2, 2), (4, 4), (3, 3), (1, 0), (0, 5)]
+    rows = [{"p": p, "q": q, "y": 1 + 2 * p + q, "t": t} for t, (p, q) in enumerate(points)]
+    output = over([("k", row) for row in rows], PredictThenLearn("y", ["p", "q"], **options))
+    forecasts = [item.forecast for item in in_order(output)]
+    assert forecasts == pytest.approx([math.nan, math.nan, 13, 10, math.nan, 6], nan_ok=True)
+
+
+def test_windows_that_merge_are_refused_when_the_pipeline_is_built():
+    rows = beam.Pipeline("FnApiRunner") | beam.Create([("k", row) for row in B])
+    _ = rows | "Fixed" >> beam.WindowInto(FixedWindows(9)) | "Fine" >> PredictThenLearn("y", ["x"])
+    with pytest.raises(ValueError, match=r"Sessions windows.*fixed windows"):
+        _ = rows | beam.WindowInto(Sessions(9)) | PredictThenLearn("y", ["x"])
 
 
 def test_weights_and_decay():
