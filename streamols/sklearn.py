@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Number
 from typing import Any, Self
 
 import numpy as np
@@ -9,10 +10,23 @@ import numpy as np
 from .errors import missing_extra
 from .models.accumulator import Accumulator
 from .solving.fit import Fit
+from .solving.prediction import predict_anywhere
 
 with missing_extra("sklearn"):
     from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
-    from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+    from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+
+def _checked_weights(weights: object, rows: int, *, may_all_be_zero: bool) -> np.ndarray:
+    """scikit-learn's rules for `sample_weight`: one finite number, or one for each row."""
+    if isinstance(weights, Number):
+        weights = np.full(rows, weights)
+    checked = check_array(weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if checked.shape != (rows,):
+        raise ValueError(f"sample_weight has the shape {checked.shape}, but X has {rows} rows")
+    if not (may_all_be_zero or checked.any()):
+        raise ValueError("every sample weight is zero, so there is nothing to fit")
+    return checked
 
 
 class OLSRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -53,9 +67,7 @@ class OLSRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
                 self.__dict__.pop(name, None)
         X, y = validate_data(self, X, y, reset=restart, multi_output=True, y_numeric=True)
         if weights is not None:
-            weights = _check_sample_weight(
-                weights, X, dtype=np.float64, allow_all_zero_weights=not restart
-            )
+            weights = _checked_weights(weights, len(y), may_all_be_zero=not restart)
         if restart:
             names = getattr(self, "feature_names_in_", None)
             accumulator = Accumulator(names, intercept=self.fit_intercept)
@@ -76,7 +88,7 @@ class OLSRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "accumulator_")
         X = validate_data(self, X, reset=False)
-        predictions = np.column_stack([fit.predict(X) for fit in self._fits])
+        predictions = np.column_stack([predict_anywhere(fit, X) for fit in self._fits])
         return predictions[:, 0] if self.coef_.ndim == 1 else predictions
 
     def solve(self, features: Any = None, **choices: Any) -> Fit:

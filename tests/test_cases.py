@@ -58,7 +58,8 @@ def test_integer_overflow(learn):
 
 def test_constant_x(learn):
     fit = learn([0.1] * 3, [2, 4, 9]).solve()
-    assert (fit.aliased, fit.coef["Intercept"], fit.predict(7.0)) == (("x0",), 5, 5)
+    assert (fit.aliased, fit.coef["Intercept"], fit.predict(0.1)) == (("x0",), 5, 5)
+    assert math.isnan(fit.predict(7.0))
     assert math.isnan(fit.coef["x0"])
 
 

@@ -35,3 +35,8 @@ def test_a_failed_fit_leaves_the_estimator_unfitted():
         model.fit([[1, 1], [2, 0]], [1, 2], [1, -1])
     with pytest.raises(NotFittedError):
         model.predict([[1]])
+
+
+def test_a_row_outside_the_span_of_the_data_still_gets_a_number():
+    model = OLSRegressor().fit([[1, 1], [2, 2], [3, 3]], [2, 4, 6])
+    assert model.predict([[1, 0]]) == pytest.approx(model.intercept_ + model.coef_[0])

@@ -19,7 +19,7 @@ from .states import Saved
 from .tables import Destination, beside, stream_rows
 
 _RESULTS = ("prediction", "low", "high")
-_FITS_KEPT = 10_000
+_KEYS_KEPT = 10_000
 
 
 def _columns(
@@ -47,31 +47,40 @@ def predict(
     mean: bool,
     weight: str | None,
 ) -> int:
-    if method.absorb:
-        raise ValueError("--absorb leaves out each group's own level, so it cannot predict")
     solved = method.solve(saved.model)
-    keys = saved.keys if isinstance(solved, Mapping) else ()
-    if isinstance(solved, Mapping) and not (keys and solved):
+    is_grouped = isinstance(solved, Mapping)
+    keys = saved.keys if is_grouped else solved.keys
+    if (is_grouped and not solved) or ((is_grouped or method.absorb) and not keys):
         raise ValueError("the state has no groups, or its keys have no column names")
-    features = list((next(iter(solved.values())) if keys else solved).features)
+    features = list((next(iter(solved.values())) if is_grouped else solved).features)
     if not all(isinstance(name, str) for name in features):
         raise ValueError("the state's features must have text for names, to be found in a source")
     columns = _columns(saved, features, keys, keep, weight)
 
-    @lru_cache(_FITS_KEPT)
-    def fit_of(key: Any) -> Any:
+    @lru_cache(_KEYS_KEPT)
+    def state_key(key: Any) -> Any:
         """A source's 7 is a number, where a state that was made in Python may have "7"."""
-        as_text = tuple(map(str, key)) if isinstance(key, tuple) else str(key)
-        return solved.get(key) or (solved.get(as_text) if plain_key(key) is not None else None)
+        if plain_key(key) is None or key in saved.model:
+            return key
+        return tuple(map(str, key)) if isinstance(key, tuple) else str(key)
+
+    @lru_cache(_KEYS_KEPT)
+    def fit_of(key: Any) -> Any:
+        return solved.get(key)
+
+    def row_keys(rows: pl.DataFrame) -> Iterator[Any]:
+        for parts in zip(*keys_of(rows, keys).values(), strict=True):
+            yield state_key(parts if len(keys) > 1 else parts[0])
 
     def figures(fit: Any, rows: pl.DataFrame) -> np.ndarray:
         X, w = table_of(rows, features), rows[weight].to_numpy() if weight else 1.0
-        return np.array(fit.forecast(X, level, w=w, mean=mean))
+        absorbed = np.fromiter(row_keys(rows), object, len(rows)) if fit.keys else None
+        return np.array(fit.forecast(X, level, w=w, mean=mean, keys=absorbed))
 
     def by_group(rows: pl.DataFrame) -> np.ndarray:
         found, members = np.full((len(_RESULTS), len(rows)), np.nan), dict[Any, list[int]]()
-        for at, key in enumerate(zip(*keys_of(rows, keys).values(), strict=True)):
-            members.setdefault(key if len(keys) > 1 else key[0], []).append(at)
+        for at, key in enumerate(row_keys(rows)):
+            members.setdefault(key, []).append(at)
         for key, places in members.items():
             if (fit := fit_of(key)) is not None:
                 found[:, places] = figures(fit, rows[places])
@@ -79,7 +88,7 @@ def predict(
 
     def results(batches: Iterator[Any]) -> Iterator[pl.DataFrame]:
         for batch in batches:
-            found = by_group(batch.frame) if keys else figures(solved, batch.frame)
+            found = by_group(batch.frame) if is_grouped else figures(solved, batch.frame)
             order = [*columns.kept, *keys, *features]
             yield beside(batch.frame, order, columns, dict(zip(_RESULTS, found, strict=True)))
 

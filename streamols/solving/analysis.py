@@ -16,10 +16,14 @@ from ..kernels import factoring
 from ..kernels.doubled import Doubled
 from ..text import json_ready, number, p_value
 from . import figures
+from .degeneracy import explanation
 from .fit import Fit
-from .hypotheses import Test, wald_statistic
+from .hypotheses import SINGULAR, Test, wald_statistic
+from .reasons import PENALISED
 from .state import State, state_of
 from .summary import Summary
+
+_NO_NOISE = "there are too few rows, or no noise, to test against"
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,7 @@ class Anova:
             for name, values in columns.items()
             if name != "term"
         }
+        by_term["reason"] = {str(name): test.reason for name, test in self.tests.items()}
         return json_ready(by_term | {"marginal": self.marginal, "cov_type": self.fit.cov_type})
 
     def summary(self) -> Summary:
@@ -64,6 +69,9 @@ class Anova:
             table.append([term, *("" if cell.lower() == "nan" else cell for cell in cells)])
         order = "all the others" if self.marginal else "those above it"
         notes = [f"Each feature is tested after {order}.", f"Standard errors: {self.fit.cov_type}."]
+        for name, test in self.tests.items():
+            if test.reason:
+                notes.append(f"{name} has no F: {test.reason}.")
         return Summary.of(f"Analysis of variance: {self.fit.target}", [], table, notes)
 
     def __repr__(self) -> str:
@@ -85,7 +93,7 @@ def anova(
 
     By default each is tested after those before it, as R's `anova` does. With `marginal` each is
     tested after all the others; that is the only kind for errors that are not classical, and then
-    there are no sums of squares.
+    there are no sums of squares. Terms that make up a constant are tested after that constant.
 
     >>> import streamols as so
     >>> acc = so.Accumulator(["x"])
@@ -99,23 +107,20 @@ def anova(
     estimate, design = fit._estimate, fit._design
     is_classical = fit.cov_type == "classical" and estimate.has_likelihood
     if fit.cov_type is None:
-        raise ValueError("a penalised fit has no standard errors, so it cannot be tested")
+        raise ValueError(PENALISED)
     if marginal is False and not is_classical:
         raise ValueError("tests in sequence need a classical least-squares fit; pass marginal=True")
-    marginal, factor = marginal or not is_classical, estimate.factor
+    marginal, factor = marginal or not is_classical, estimate.factor_of_slopes
     gains = (
         factor.lower().rounded()[-1, :-1] * np.sqrt(factor.row(factoring.PIVOT).rounded()[:-1])
     ) ** 2
+    contrasts = estimate.slope_contrasts().T
     tests, sums = {}, {}
     for feature in dict.fromkeys(design.owners[1:]):
         span, name = design.span(feature), label_of(feature)
-        terms = [
-            {term: 1.0}
-            for term, kept in zip(design.names[span], factor.kept[span], strict=True)
-            if kept
-        ]
-        if marginal and terms:
-            tests[name] = fit.test(terms)
+        terms = span.start + np.flatnonzero(factor.kept[span])
+        if marginal and len(terms):
+            tests[name] = Test.of(fit, contrasts[terms], np.zeros(len(terms)))
             sums[name] = (
                 tests[name].fvalue * len(terms) * fit.sigma**2 if is_classical else math.nan
             )
@@ -125,7 +130,7 @@ def anova(
                 float(figures.ratio(sums[name], len(terms) * fit.sigma**2)),
                 len(terms),
                 fit.df_resid,
-            )
+            ).explained_by(_NO_NOISE if len(terms) else "it is constant or collinear")
     return Anova(fit, marginal, tests, sums)
 
 
@@ -176,10 +181,15 @@ def chow_test(
             float(figures.t_values(figures.ratio(gain * freedom, count * (freedom > 0)), noise)),
             count,
             freedom,
-        )
+        ).explained_by(_NO_NOISE if count else "the two parts determine no term in common")
     if any(part.terms != whole.terms or part.aliased != whole.aliased for part in parts):
         raise ValueError("a robust Chow test needs both parts to determine the same terms")
+    for part in parts:
+        if part._estimate.blind is not None:
+            return Test(math.nan, count, freedom, reason=explanation(part._estimate, "one part"))
     kept = whole._kept
     root = Doubled(np.concatenate([part._root[:, kept].parts for part in parts], axis=1))
     f = wald_statistic(root, (parts[0]._estimate.slopes - parts[1]._estimate.slopes)[kept])
-    return Test(f * freedom / whole.nobs if kind == "HC1" and freedom else f, count, freedom)
+    if kind == "HC1" and freedom:
+        f *= freedom / whole.nobs
+    return Test(f, count, freedom).explained_by(SINGULAR)

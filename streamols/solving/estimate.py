@@ -13,7 +13,9 @@ from ..kernels.doubled import Doubled
 from ..kernels.one_solve import Factor
 from ..kernels.sums import Sums
 from ..kernels.triangles import square
+from .constant import ImpliedConstant
 from .design import Design
+from .effects import GroupEffects
 
 
 @dataclass
@@ -46,7 +48,34 @@ class Estimate:
     is_window: bool = False
     fault: str | None = None  # why figures are NaN, where the counts do not show it
     first_stage_f: dict[Hashable, float] = field(default_factory=dict)
+    conditional_f: dict[Hashable, float] = field(default_factory=dict)
     details: dict[str, float] = field(default_factory=dict)
+    constant: ImpliedConstant | None = None
+    effects: GroupEffects | None = None
+    cluster_keys: tuple[Hashable, ...] = ()
+    blind: np.ndarray | None = None  # see `degeneracy`
+    rows_factor: Factor | None = None  # of the terms themselves, where `factor` is of projections
+
+    @property
+    def has_constant(self) -> bool:
+        """Whether there is an intercept, or terms that make one up."""
+        return self.design.intercept or self.constant is not None
+
+    @property
+    def is_sandwich(self) -> bool:
+        """Whether the errors are robust or clustered."""
+        return self.meat is not None and not self.scaled_meat
+
+    @property
+    def factor_of_slopes(self) -> Factor:
+        """The factor whose kept terms, after the first, are the slopes that F tests are about."""
+        return self.factor if self.constant is None else self.constant.centred
+
+    def slope_contrasts(self) -> Doubled:
+        """Column j combines the coefficients into the slope of term j."""
+        if self.constant is None:
+            return Doubled.of(np.eye(len(self.kept)))
+        return self.constant.slope_contrasts()
 
     @classmethod
     def of(cls, design: Design, sums: Sums, factor: Factor) -> Estimate:
@@ -65,9 +94,17 @@ def check_penalty(value: float, name: str) -> float:
 
 
 def factor_of(
-    design: Design, sums: Sums, ridge: float = 0.0, targets: Sequence[int] = ()
+    design: Design,
+    sums: Sums,
+    ridge: float = 0.0,
+    targets: Sequence[int] = (),
+    *,
+    centred: bool = False,
 ) -> Factor:
-    """The factor of a design, with other `targets` in place of its own if any are given."""
+    """The factor of a design, with other `targets` in place of its own if any are given.
+
+    With `centred` it has an intercept, whether or not the design does.
+    """
     order = np.append(design.order[:-1], targets) if targets else design.order
     worn = sums.worn[0] if sums.worn.size else None
     record, k = sums.first[0], sums.shape.columns
@@ -75,7 +112,7 @@ def factor_of(
         record,
         k,
         order,
-        intercept=design.intercept,
+        intercept=design.intercept or centred,
         ridge=ridge,
         worn=worn,
         targets=len(targets) or 1,
@@ -109,9 +146,21 @@ def residual_combination(slopes: Doubled) -> Doubled:
     return out
 
 
+def find_constant(design: Design, sums: Sums, plain: Factor) -> ImpliedConstant | None:
+    """The constant that the terms make up, if any. `plain` is their unpenalised factor."""
+    if design.intercept:
+        return None
+    return ImpliedConstant.find(plain, factor_of(design, sums, centred=True))
+
+
 def least_squares(design: Design, sums: Sums, ridge: float = 0.0) -> Estimate:
     factor, k = factor_of(design, sums, ridge), sums.shape.columns
     estimate = Estimate.of(design, sums, factor)
+    if not design.intercept:
+        plain = factor_of(design, sums) if ridge else factor
+        estimate.constant = find_constant(design, sums, plain)
+    if estimate.constant is not None:
+        estimate.explained = estimate.constant.centred.squares()[1]
     if ridge:
         estimate.method, estimate.details["ridge"] = "Ridge regression", ridge
         mark_penalised(estimate, sums)
@@ -139,7 +188,7 @@ def score_slopes(estimate: Estimate, sums: Sums, total: Doubled) -> None:
 
 def mark_penalised(estimate: Estimate, sums: Sums) -> None:
     """A penalty biases the coefficients, so their errors, tests and likelihood are withheld."""
-    score_slopes(estimate, sums, estimate.factor.row(factoring.TOTAL)[-1])
+    score_slopes(estimate, sums, estimate.factor_of_slopes.row(factoring.TOTAL)[-1])
     estimate.cov_type, estimate.has_likelihood = None, False
 
 
@@ -152,6 +201,19 @@ def matrix_root(matrix: np.ndarray) -> np.ndarray:
     sizes, directions = np.linalg.eigh(matrix / divisors / divisors[:, None])
     sizes[sizes < 2.0**-50 * len(sizes)] = 0.0
     return np.sqrt(sizes)[:, None] * directions.T * scales
+
+
+def inflation_factors(estimate: Estimate) -> np.ndarray:
+    """1 / (1 - R^2) of each of `design.names` on the others; NaN for one that has no slope."""
+    basis = estimate.factor.basis()
+    squares = estimate.factor.row(factoring.TOTAL)
+    if estimate.constant is not None:
+        basis = basis @ estimate.constant.slope_contrasts()
+        squares = squares - estimate.constant.squares_of_means()
+    spread = np.sqrt(np.maximum(squares.rounded()[:-1], 0.0))
+    inflation = np.sum((basis.rounded() * spread) ** 2, axis=0)
+    is_defined = estimate.factor_of_slopes.kept & (estimate.cov_type is not None)
+    return np.where(is_defined, inflation, np.nan)
 
 
 def condition_number(factor: Factor) -> float:

@@ -61,6 +61,11 @@ def f_p_value(f: float, numerator: float, denominator: float) -> float:
 def check_level(level: float) -> None:
     if not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
+    if level < 0.5:
+        raise ValueError(
+            f"level is the share that an interval covers, not alpha as in statsmodels; "
+            f"for a {100 * (1 - level):.10g}% interval pass {1 - level:.10g}, not {level!r}"
+        )
 
 
 def t_critical(level: float, freedom: Any) -> Any:

@@ -9,20 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import listing
-from ..inputs.batches import number_column, parallel_table
-from ..inputs.schema import WEIGHT, label_of
+from ..inputs.schema import label_of
 from ..inputs.tables import new_frame
-from ..inputs.values import out_of_range
-from ..kernels import factoring, tally
+from ..kernels import tally
 from ..kernels.doubled import Doubled
 from ..text import json_ready
 from . import figures
 from .contrasts import read_hypotheses
-from .estimate import Estimate, condition_number, matrix_root
-from .hypotheses import Test, wald_statistic
+from .degeneracy import each_unmeasured
+from .estimate import Estimate, condition_number, inflation_factors, matrix_root
+from .hypotheses import Test
+from .prediction import Prediction
 from .projection import NewRows
+from .reasons import PENALISED, reason_for
 from .sequential import Sequential
+from .span import Span
 from .summary import Summary, summarise
 
 _FIGURES = (
@@ -63,6 +64,17 @@ class Fit:
         return tuple(map(label_of, self._design.features))
 
     @property
+    def keys(self) -> tuple[Hashable, ...]:
+        """The key columns of the fixed effects, which `predict` reads where a row has them."""
+        effects = self._estimate.effects
+        return () if effects is None else effects.key_names
+
+    @property
+    def cluster_keys(self) -> tuple[Hashable, ...]:
+        """The key columns that the errors are clustered by."""
+        return self._estimate.cluster_keys
+
+    @property
     def reference(self) -> dict[Hashable, str]:
         """Each category's reference level."""
         return dict(self._design.references)
@@ -85,6 +97,11 @@ class Fit:
     def first_stage_f(self) -> dict[Hashable, float]:
         """For each endogenous feature of an `iv` fit, the F statistic of its instruments."""
         return dict(self._estimate.first_stage_f)
+
+    @property
+    def conditional_f(self) -> dict[Hashable, float]:
+        """The same given the other endogenous features: the Sanderson-Windmeijer F statistic."""
+        return dict(self._estimate.conditional_f)
 
     @property
     def n_missing(self) -> int:
@@ -117,18 +134,7 @@ class Fit:
     @property
     def reason(self) -> str | None:
         """Why some figures are NaN, or None if the fit is whole."""
-        if self._estimate.fault:
-            return self._estimate.fault
-        if not self.nobs:
-            always = [name for name, count in self.missing.items() if count == self.n_missing]
-            if always:
-                return f"no usable rows: none had a value for {listing(always)}"
-            return "no usable rows" + (": each had a missing value" if self.n_missing else "")
-        if self.n_effective < len(self.terms) or not self.df_resid > 0:
-            return f"too few rows: {self.n_effective:g} for {len(self.terms)} terms"
-        if self.aliased:
-            return f"constant or collinear: {listing(self.aliased)}"
-        return "the target is constant" if math.isnan(self.r2) else None
+        return reason_for(self)
 
     @property
     def _decays(self) -> bool:
@@ -157,17 +163,17 @@ class Fit:
 
     @property
     def r2(self) -> float:
-        """About the mean if there is an intercept, else uncentred."""
+        """About the mean if there is an intercept, or terms that make one up; else uncentred."""
         return float(figures.r_squared(self.rss, self._estimate.explained))
 
     @property
     def adj_r2(self) -> float:
-        total = self.n_effective - self._design.intercept - self._estimate.absorbed
+        total = self.n_effective - self._estimate.has_constant - self._estimate.absorbed
         return float(1 - (1 - self.r2) * figures.ratio(total, self.df_resid))
 
     @property
     def df_model(self) -> int:
-        return int(np.count_nonzero(self._kept[1:]))
+        return int(np.count_nonzero(self._kept[1:])) - (self._estimate.constant is not None)
 
     @cached_property
     def fvalue(self) -> float:
@@ -179,8 +185,11 @@ class Fit:
             return float(
                 figures.t_values(np.float64(estimate.explained), self.df_model * self.sigma**2)
             )
-        slopes = np.flatnonzero(self._kept[1:]) + 1
-        return wald_statistic(self._root[:, slopes], estimate.slopes[slopes])
+        return self._test_of_slopes().fvalue
+
+    def _test_of_slopes(self) -> Test:
+        slopes = np.flatnonzero(self._estimate.factor_of_slopes.kept[1:]) + 1
+        return Test.of(self, self._estimate.slope_contrasts().T[slopes], np.zeros(len(slopes)))
 
     @property
     def f_pvalue(self) -> float:
@@ -226,9 +235,21 @@ class Fit:
         columns = root.rounded() if root.shape[0] else np.full((1, root.shape[1]), np.nan)
         return np.where(self._kept, columns, np.nan)[:, self._design.shown]
 
+    @cached_property
+    def _unmeasured(self) -> np.ndarray:
+        """Which of `design.names` the robust or clustered errors say nothing of."""
+        if not self._estimate.is_sandwich:
+            return np.zeros(len(self._kept), bool)
+        return each_unmeasured(self._estimate, self.sigma, self._estimate.basis().rounded())
+
+    def _shown_root(self) -> np.ndarray:
+        root = self._shown_columns(self._root)
+        root[:, self._unmeasured[self._design.shown]] = np.nan
+        return root
+
     @property
     def cov(self) -> np.ndarray:
-        root = self._shown_columns(self._root)
+        root = self._shown_root()
         return root.T @ root
 
     @property
@@ -238,7 +259,7 @@ class Fit:
 
     @cached_property
     def _errors(self) -> np.ndarray:
-        return np.hypot.reduce(self._shown_columns(self._root), axis=0, initial=0.0)
+        return np.hypot.reduce(self._shown_root(), axis=0, initial=0.0)
 
     def _by_term(self, values: np.ndarray) -> dict[str, float]:
         return dict(zip(self.terms, values.tolist(), strict=True))
@@ -269,7 +290,8 @@ class Fit:
     def _looks(self) -> Sequential:
         if self._decays or self._estimate.is_window:
             raise ValueError("sequential inference needs every row: no half-life, and no window")
-        return Sequential(self._estimate.clusters or self.nobs, self.df_inference)
+        clusters = self._estimate.clusters
+        return Sequential(self.nobs, self.df_inference, clusters - self.rank if clusters else None)
 
     def _critical(self, level: float, sequential: bool) -> float:
         return (
@@ -295,66 +317,64 @@ class Fit:
         right-hand side of those that have none.
         """
         if self.cov_type is None:
-            raise ValueError("a penalised fit has no standard errors, so it cannot be tested")
+            raise ValueError(PENALISED)
         contrasts, values = read_hypotheses(self._design, self._kept, hypothesis, value)
-        estimates = (Doubled.of(contrasts) @ self._estimate.slopes[:, None])[:, 0]
-        return Test.of(self, self._root @ contrasts.T, estimates, values)
+        return Test.of(self, Doubled.of(contrasts), values)
 
     @property
     def vif(self) -> dict[str, float]:
         """Variance inflation factors: 1 / (1 - R^2) of each term on the others."""
-        factor = self._estimate.factor
-        spread = np.sqrt(factor.row(factoring.TOTAL).rounded()[1:-1])
-        inflation = np.sum((factor.basis().rounded()[:, 1:] * spread) ** 2, axis=0)
-        is_defined = factor.kept[1:] & (self.cov_type is not None)
-        return dict(
-            zip(
-                self._design.names[1:],
-                np.where(is_defined, inflation, np.nan).tolist(),
-                strict=True,
-            )
-        )
+        inflation = inflation_factors(self._estimate)[1:].tolist()
+        return dict(zip(self._design.names[1:], inflation, strict=True))
 
-    def _predictions(self, rows: NewRows) -> np.ndarray:
-        return rows.combine(self._estimate.slopes[None]) + (0.0 if self.nobs else np.nan)
+    @cached_property
+    def _span(self) -> Span | None:
+        if self.cov_type is None:  # a penalty settles every coefficient
+            return None
+        return Span.of(self._estimate.rows_factor or self._estimate.factor, self.nobs)
 
     def _variance_of_mean(self, rows: NewRows, means: np.ndarray | None = None) -> np.ndarray:
         return rows.combine(self._root, squared=True, means=means)
 
-    def predict(self, X: Any) -> Any:
-        """An array for a table, a float for one row. NaN for a missing value or an unseen level."""
-        rows = NewRows(self._design, X)
-        return rows.result(self._predictions(rows))
+    def predict(self, X: Any, *, keys: object = None) -> Any:
+        """An array for a table, a float for one row.
 
-    def residuals(self, X: Any, y: Any) -> Any:
-        rows = NewRows(self._design, X)
-        residuals = rows.combine(-self._estimate.slopes[None], outcomes=rows.outcomes(y))
-        return rows.result(residuals + (0.0 if self.nobs else np.nan))
+        It is NaN for a missing value, an unseen level, or a row that breaks a relation which made
+        a term aliased.
 
-    def leverage(self, X: Any) -> Any:
+        Args:
+            X: A table, or one row.
+            keys: For a fit with fixed effects, each row's key, if `X` lacks the columns
+                `fit.keys`. A row with no key, or an unseen one, takes the mean effect.
+        """
+        prediction = Prediction(self, X, keys)
+        return prediction.rows.result(prediction.values())
+
+    def residuals(self, X: Any, y: Any, *, keys: object = None) -> Any:
+        """`y` less `predict(X)`, rounded once."""
+        prediction = Prediction(self, X, keys)
+        return prediction.rows.result(prediction.residuals(y))
+
+    def leverage(self, X: Any, *, keys: object = None) -> Any:
         """x' (X'X)^-1 x for each row."""
-        rows = NewRows(self._design, X)
-        return rows.result(rows.combine(self._estimate.basis(), squared=True))
+        prediction = Prediction(self, X, keys)
+        return prediction.rows.result(prediction.leverages())
 
     def predict_interval(
-        self, X: Any, level: float = 0.95, *, w: Any = 1.0, mean: bool = False
+        self, X: Any, level: float = 0.95, *, w: Any = 1.0, mean: bool = False, keys: object = None
     ) -> tuple[Any, Any]:
         """(low, high) for a new outcome of precision weight `w`, or with `mean` for its mean."""
-        return self.forecast(X, level, w=w, mean=mean)[1:]
+        return self.forecast(X, level, w=w, mean=mean, keys=keys)[1:]
 
     def forecast(
-        self, X: Any, level: float = 0.95, *, w: Any = 1.0, mean: bool = False
+        self, X: Any, level: float = 0.95, *, w: Any = 1.0, mean: bool = False, keys: object = None
     ) -> tuple[Any, Any, Any]:
         """(prediction, low, high): `predict` and `predict_interval` in one."""
-        rows = NewRows(self._design, X)
-        centre, variance = self._predictions(rows), self._variance_of_mean(rows)
-        if not mean:
-            weights = number_column(parallel_table(w, WEIGHT, len(centre)).column(0), WEIGHT)
-            if (weights < 0).any():
-                raise out_of_range(float(np.nanmin(weights)), WEIGHT)
-            variance += figures.ratio(self.sigma**2, weights)
-        margin = figures.t_critical(level, self.df_inference) * np.sqrt(variance)
-        return rows.result(centre), rows.result(centre - margin), rows.result(centre + margin)
+        prediction = Prediction(self, X, keys)
+        centre = prediction.values()
+        margin = prediction.margins(level, w, mean=mean)
+        result = prediction.rows.result
+        return result(centre), result(centre - margin), result(centre + margin)
 
     def summary(self, level: float = 0.95, sequential: bool = False) -> Summary:
         """The usual table: print it, or leave it as a notebook cell's value."""
@@ -365,6 +385,7 @@ class Fit:
         names = (
             *("method", "terms", "coef", "stderr", "tvalues", "pvalues", "aliased", "reference"),
             *(*_FIGURES, "missing", "cov_type", "details", "reason"),
+            *("keys", "cluster_keys", "first_stage_f", "conditional_f"),
         )
         found = {"target": str(self.target)} | {name: getattr(self, name) for name in names}
         arrays = {name: getattr(self, name).tolist() for name in ("beta", "cov", "xtx_inv")}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,9 +11,13 @@ import numpy as np
 from ..kernels.doubled import Doubled
 from ..text import json_ready, number, p_value
 from . import figures
+from .degeneracy import any_unmeasured, explanation
 
 if TYPE_CHECKING:
     from .fit import Fit
+
+
+SINGULAR = "the covariance of the estimates is singular, so there is no F statistic"
 
 
 def wald_statistic(root: Doubled, gaps: Doubled) -> float:
@@ -37,7 +41,10 @@ def wald_statistic(root: Doubled, gaps: Doubled) -> float:
 
 @dataclass(frozen=True)
 class Test:
-    """An F test. One of a single contrast also has its `estimate`, `stderr` and `tvalue`."""
+    """An F test. One of a single contrast also has its `estimate`, `stderr` and `tvalue`.
+
+    If F is NaN, `reason` says why.
+    """
 
     __test__ = False  # not one for pytest
 
@@ -48,15 +55,36 @@ class Test:
     stderr: float = math.nan
     tvalue: float = math.nan
     _fit: Fit | None = field(default=None, repr=False, compare=False)
+    reason: str | None = None
 
     @classmethod
-    def of(cls, fit: Fit, root: Doubled, estimates: Doubled, values: np.ndarray) -> Test:
+    def of(cls, fit: Fit, contrasts: Doubled, values: np.ndarray) -> Test:
+        """Test that the rows of `contrasts`, times the coefficients, are `values`."""
+        estimate = fit._estimate
+        estimates = (contrasts @ estimate.slopes[:, None])[:, 0]
         gaps = estimates - values
+        root = (contrasts @ fit._root.T).T
+        reason = SINGULAR
+        if np.isnan(fit._root.parts).any():
+            reason = estimate.fault or "there are too few rows or clusters to estimate the errors"
+        elif estimate.is_sandwich:
+            directions = (contrasts @ estimate.basis().T).T.rounded()
+            if any_unmeasured(estimate, fit.sigma, directions):
+                root = root * math.nan
+                reason = explanation(estimate, "the hypothesis")
+                if len(values) >= estimate.clusters > 0:
+                    reason = f"too few clusters: {estimate.clusters} to test {len(values)} at once"
         if len(values) > 1:
-            return cls(wald_statistic(root, gaps), len(values), fit.df_inference, _fit=fit)
-        error = np.hypot.reduce(root.rounded()[:, 0], initial=0.0)
-        t = float(figures.t_values(gaps.rounded()[0], error))
-        return cls(t * t, 1, fit.df_inference, float(estimates.rounded()[0]), float(error), t, fit)
+            test = cls(wald_statistic(root, gaps), len(values), fit.df_inference, _fit=fit)
+        else:
+            error = float(np.hypot.reduce(root.rounded()[:, 0], initial=0.0))
+            t = float(figures.t_values(gaps.rounded()[0], error))
+            test = cls(t * t, 1, fit.df_inference, float(estimates.rounded()[0]), error, t, fit)
+        return test.explained_by(reason)
+
+    def explained_by(self, reason: str) -> Test:
+        """This test, with the reason if its F is NaN."""
+        return replace(self, reason=reason) if math.isnan(self.fvalue) else self
 
     @property
     def pvalue(self) -> float:
@@ -78,12 +106,13 @@ class Test:
         return self._fit
 
     def to_dict(self) -> dict[str, Any]:
-        names = ("fvalue", "df_num", "df_resid", "pvalue", "estimate", "stderr", "tvalue")
+        names = ("fvalue", "df_num", "df_resid", "pvalue", "estimate", "stderr", "tvalue", "reason")
         return json_ready({name: getattr(self, name) for name in names})
 
     def __str__(self) -> str:
         freedom = f"{self.df_num:g}, {self.df_resid:.10g}"
-        text = f"F({freedom}) = {self.fvalue:,.4f}, p: {p_value(self.pvalue)}"
+        why = f" ({self.reason})" if self.reason else ""
+        text = f"F({freedom}) = {self.fvalue:,.4f}{why}, p: {p_value(self.pvalue)}"
         if math.isnan(self.estimate):
             return text
         return f"estimate {number(self.estimate)}, std err {number(self.stderr)}, {text}"

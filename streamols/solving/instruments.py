@@ -1,5 +1,6 @@
 """Two-stage least squares."""
 
+import math
 from collections.abc import Hashable, Iterable
 from typing import Any
 
@@ -11,11 +12,22 @@ from ..inputs.schema import label_of
 from ..kernels import factoring
 from ..kernels.doubled import Doubled
 from ..kernels.one_solve import Factor
+from ..kernels.tally import COUNT
 from ..kernels.triangles import record_of
+from . import figures
 from .design import Design, Reference
-from .estimate import Estimate, factor_of, products, score_slopes
+from .estimate import (
+    Estimate,
+    factor_of,
+    find_constant,
+    matrix_root,
+    products,
+    residual_combination,
+    score_slopes,
+)
 from .fit import Fit
-from .robust import make_robust, over_all_columns
+from .hypotheses import wald_statistic
+from .robust import make_robust, over_all_columns, robust_meat, small_sample_factor
 from .state import State, state_of
 
 
@@ -33,6 +45,7 @@ def iv(
 
     `features` are the model's, by default all but the instruments. `fit.first_stage_f` has the F
     statistic of the instruments for each endogenous feature, under the fit's own covariance.
+    With several, judge the instruments by `fit.conditional_f`, which allows for the others.
 
     >>> import streamols as so
     >>> acc = so.Accumulator()
@@ -83,7 +96,42 @@ def iv(
         stage = state.solve([*exogenous, *outer], name, 0.0, reference, cov)
         estimate.first_stage_f[name] = stage.test([{term: 1.0} for term in excluded]).fvalue
         estimate.details[f"first-stage F, {name}"] = estimate.first_stage_f[name]
+        conditional = estimate.first_stage_f[name]
+        if len(inner) > 1 and math.isfinite(conditional):
+            others = design_of([other for other in chosen if other != name], name)
+            wald = _conditional_wald(state, others, first, first_factor, len(excluded), kind)
+            conditional = wald / (len(excluded) - len(inner) + 1)
+        estimate.conditional_f[name] = estimate.details[f"conditional F, {name}"] = conditional
     return Fit(estimate)
+
+
+def _conditional_wald(
+    state: State, others: Design, first: Design, first_factor: Factor, excluded: int, kind: str
+) -> float:
+    """The statistic of Sanderson and Windmeijer (2016), before it is divided by its freedom.
+
+    One endogenous feature, the target of `others`, is regressed on the model's other terms by
+    two-stage least squares. This is the Wald statistic of the instruments for what is left of it.
+    """
+    sums = state.sums
+    k = sums.shape.columns
+    slopes = _second_stage(state, others, first, first_factor)[0].slopes
+    left = over_all_columns(residual_combination(slopes), others.order, k)
+    instruments = over_all_columns(first_factor.basis(), first.order[:-1], k)
+    explained = products(left, sums.first[0], k, np.arange(k), instruments)
+    residual = left - explained @ instruments
+    gains = explained[0, -excluded:]  # the excluded instruments come last
+    count = sums.tally[0, COUNT]
+    rank = instruments.shape[0]
+    if kind == "classical":
+        rss = products(residual, sums.first[0], k, np.arange(k)).rounded().item()
+        noise = figures.ratio(max(rss, 0.0), count - rank)
+        return float(figures.t_values(np.sum(gains.rounded() ** 2), noise))
+    meat, is_accurate = robust_meat(sums, instruments[-excluded:], residual)
+    if not is_accurate:
+        return math.nan
+    root = matrix_root(meat * small_sample_factor(kind, count, rank))
+    return excluded * wald_statistic(Doubled.of(root), gains)
 
 
 def _second_stage(
@@ -106,6 +154,11 @@ def _second_stage(
     )
     estimate = Estimate.of(design, sums, factor)
     estimate.method, estimate.has_likelihood = "Two-stage least squares", False
-    score_slopes(estimate, sums, factor_of(design, sums).row(factoring.TOTAL)[-1])
+    plain = factor_of(design, sums)
+    if np.array_equal(plain.kept, factor.kept):
+        estimate.rows_factor = plain
+    estimate.constant = find_constant(design, sums, plain)
+    about_mean = plain if estimate.constant is None else estimate.constant.centred
+    score_slopes(estimate, sums, about_mean.row(factoring.TOTAL)[-1])
     basis = over_all_columns(factor.basis(), design.order[:-1], k)
     return estimate, products(basis, sums.first[0], k, np.arange(k), instruments) @ instruments

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from ..inputs.batches import naming_errors
-from ..kernels.doubled import Doubled
-from ..kernels.panels import move_means, scores
+from ..kernels.panels import move_means
 from ..kernels.sums import Sums
 from ..kernels.tally import COUNT, KEYLESS, MISSING
-from . import figures
+from .clusters import make_clustered
 from .design import Reference
-from .estimate import Estimate, least_squares, residual_combination
+from .effects import GroupEffects
+from .estimate import factor_of, least_squares
 from .fit import Fit
-from .state import State, state_of
+from .span import Span
+from .state import State
 
 
 def pooled(
@@ -35,6 +36,7 @@ def pooled(
             G/(G-1) * (N-1)/(N-K) and t on G - 1 degrees of freedom.
         fixed_effects: Give each group its own intercept. As in Stata's `xtreg, fe`, `Intercept` is
             their mean, K is the slopes plus one, and `r2` is the within R^2.
+            A prediction uses the row's own effect where the row has its key.
 
     Both mean the groups' own key; either may be given as its name. See `Accumulator.solve` for
     the other options.
@@ -45,7 +47,10 @@ def pooled(
     >>> so.pooled(groups, fixed_effects=True).coef["x0"]
     2.0
     """
-    state = state_of(groups, grouped=True)
+    if not hasattr(groups, "key_names"):
+        raise TypeError(f"this needs a Grouped, not {type(groups).__name__}")
+    groups = groups.copy()  # so that its keys and sums agree, and the sums are ours to shift
+    state = groups.state()
     for key in (cluster, fixed_effects):
         if not isinstance(key, bool | np.bool_) and (key,) != groups.key_names:
             raise ValueError(
@@ -69,16 +74,22 @@ def pooled(
     if fixed_effects:
         schema = replace(schema, options=replace(schema.options, intercept=True))
     design = State(schema, total).design(features, target, reference)
+    keyless = groups.n_missing - total.tally[0, MISSING]
+    effects = None
+    if fixed_effects:
+        span = Span.of(factor_of(design, total), total.tally[0, COUNT])
+        effects = GroupEffects(sums, design.order, groups, groups.key_names, span)
     if fixed_effects and count:
         total = _absorb_groups(sums, total)
-    keyless = groups.n_missing - total.tally[0, MISSING]
     total.tally[0, [MISSING, KEYLESS]] += keyless
     estimate = least_squares(design, total)
     if fixed_effects:
         estimate.method, estimate.absorbed = "Fixed effects", max(count - 1, 0)
         estimate.details["groups"] = count
+        estimate.effects = effects
     if cluster:
-        _cluster(estimate, sums, count)
+        make_clustered(estimate, sums, count)
+        estimate.cluster_keys = groups.key_names
     return Fit(estimate)
 
 
@@ -88,14 +99,3 @@ def _absorb_groups(sums: Sums, total: Sums) -> Sums:
     within = sums.total()
     within.worn = total.diagonal * 2.0**-10  # the inputs were rounded at their full size
     return within
-
-
-def _cluster(estimate: Estimate, sums: Sums, count: int) -> None:
-    order, rows = estimate.design.order, estimate.tally[COUNT]
-    by_group, residual = np.zeros((2, len(sums), len(order))), residual_combination(estimate.slopes)
-    scores(by_group.ravel(), sums.first, sums.shape.columns, order, residual.parts.ravel())
-    whitened = (Doubled(by_group[:, :, :-1]) @ estimate.basis().T).rounded()
-    correction = figures.ratio(count, count - 1) * figures.ratio(rows - 1, rows - estimate.rank)
-    estimate.meat = whitened.T @ whitened * correction * (estimate.rss > 0)
-    estimate.cov_type, estimate.clusters = "clustered", count
-    estimate.df_inference, estimate.details["clusters"] = max(count - 1, 0), count

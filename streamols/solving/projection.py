@@ -1,7 +1,7 @@
 """New rows, read as a fit's terms and combined."""
 
-from collections.abc import Hashable, Mapping
-from typing import Any
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from ..inputs.batches import (
     slabs,
 )
 from ..inputs.events import as_mapping
+from ..inputs.keys import Keys, plain_key, read_keys
 from ..inputs.schema import Lookup, label_of
 from ..inputs.tables import Table
 from ..inputs.values import out_of_range
@@ -21,6 +22,18 @@ from ..kernels.doubled import Doubled
 from ..kernels.projecting import project
 from ..kernels.rows import ZEROS, Column, Rows, address_table, column_of, columns_of, value_at
 from .design import Design
+
+
+class Centres(NamedTuple):
+    """Row i is measured from the terms' values `points[codes[i]]`."""
+
+    points: Doubled
+    codes: np.ndarray
+
+
+def _field_names(X: object) -> tuple[str, ...]:
+    """The fields of a numpy structured array, or of one of its rows."""
+    return (X.dtype.names or ()) if isinstance(X, np.ndarray | np.void) else ()
 
 
 def _is_scalar(value: Any) -> bool:
@@ -32,7 +45,7 @@ def _is_one_row(X: Any, labels: list[Hashable]) -> bool:
         return all(map(_is_scalar, [X[name] for name in labels if name in X] or X.values()))
     if isinstance(X, list | tuple):
         return hasattr(X, "_asdict") or (len(labels) > 1 and bool(X) and _is_scalar(X[0]))
-    if hasattr(X, "collect"):
+    if hasattr(X, "collect") or _field_names(X):
         return False
     if getattr(X, "ndim", 0) == 1:  # a pandas row has the features in its index
         return len(labels) > 1 or any(
@@ -41,15 +54,36 @@ def _is_one_row(X: Any, labels: list[Hashable]) -> bool:
     return _is_scalar(X)
 
 
+class _Slab(NamedTuple):
+    """Some rows as the kernel takes them, and combinations that are laid out to match."""
+
+    rows: slice
+    columns: list[Column]
+    labels: list[Hashable]
+    numbers: int
+    combinations: Doubled
+
+    def project(self, out: np.ndarray, combinations: Doubled, *, squared: bool) -> None:
+        table = address_table(self.columns or [ZEROS])
+        row, bad = project(out, table, self.numbers, combinations, squared=squared)
+        if row >= 0:
+            value = value_at(self.columns[bad], row)
+            raise out_of_range(value, label_of(self.labels[bad]), self.rows.start + row)
+
+
 class NewRows:
     """Rows to predict: a table, or one row given as a mapping, a sequence or a number."""
 
     def __init__(self, design: Design, X: Any) -> None:
         self._design, sparse = design, design.schema.options.sparse
         labels = [label_of(name) for name in design.features]
+        if _field_names(X) and X.ndim == 0:
+            X = {name: X[()][name] for name in _field_names(X)}
+        self._source = X
         self.is_single = _is_one_row(X, labels)
         if self.is_single:
             row = as_mapping(X, lambda width: positional_names(labels, width, "x", "x"), "x")
+            self._source = row
             X = np.fromiter((row.get(name, 0.0 if sparse else None) for name in labels), object)[
                 None
             ]
@@ -73,6 +107,34 @@ class NewRows:
         names = table.names or positional_names(targets, table.width, "y", "y")
         return number_column(table.column(locate([label], names, False)[label]), label)
 
+    def read_keys(self, names: tuple[Hashable, ...], given: object = None) -> Keys | None:
+        """The rows' keys: those `given`, else the columns `names`, or None if those are absent."""
+        if given is None:
+            columns = self._source if self.is_single else self._table.names or ()
+            if not names or any(name not in columns for name in names):
+                return None
+            given = {name: self._source[name] for name in names}
+        if not self.is_single:
+            return read_keys(given, self._table.length, names)
+        if isinstance(given, Mapping):
+            parts = tuple(given[name] for name in names or given)
+            given = parts if len(parts) > 1 else parts[0]
+        return Keys(np.zeros(1, np.int64), [plain_key(given)], names)
+
+    def squares(self, combinations: Doubled, centres: Centres | None = None) -> np.ndarray:
+        """For each row, less its centre if any are given, the sum of the squared combinations."""
+        if centres is None:
+            return self.combine(combinations, squared=True)
+        at_centres = (centres.points @ combinations.T).rounded()
+        out = np.zeros(self._table.length)
+        for slab in self._slabs(combinations, None, None):
+            values = np.empty(slab.rows.stop - slab.rows.start)
+            for at in range(combinations.shape[0]):
+                slab.project(values, slab.combinations[at, None], squared=False)
+                with np.errstate(over="ignore"):
+                    out[slab.rows] += (values - at_centres[centres.codes[slab.rows], at]) ** 2
+        return out
+
     def combine(
         self,
         combinations: Doubled,
@@ -85,7 +147,15 @@ class NewRows:
 
         `outcomes` are added before rounding. `means`, by term, stand in for missing values.
         """
-        design, schema, out = self._design, self._design.schema, np.empty(self._table.length)
+        out = np.empty(self._table.length)
+        for slab in self._slabs(combinations, outcomes, means):
+            slab.project(out[slab.rows], slab.combinations, squared=squared)
+        return out
+
+    def _slabs(
+        self, combinations: Doubled, outcomes: np.ndarray | None, means: np.ndarray | None
+    ) -> Iterator[_Slab]:
+        design, schema = self._design, self._design.schema
         categories = list(design.labels)
         numbers = [name for name in design.features if name not in design.labels]
         extra = int(outcomes is not None)
@@ -110,7 +180,7 @@ class NewRows:
             Lookup(schema, design.seen),
             [*numbers, *[design.target] * extra, *categories],
         )
-        for start, stop in slabs(len(out), len(labels)):
+        for start, stop in slabs(self._table.length, len(labels)):
             found = read_features(lookup, self._table, self._places, start, stop)
             columns: list[Column] = [found.get(name, ZEROS) for name in numbers + categories]
             if means is not None:
@@ -118,11 +188,7 @@ class NewRows:
                 columns = columns_of(np.where(np.isnan(matrix), stand_ins, matrix))
             if outcomes is not None:
                 columns.insert(len(numbers), column_of(outcomes[start:stop]))
-            table = address_table(columns or [ZEROS])
-            row, bad = project(out[start:stop], table, dense - 1, wide, squared=squared)
-            if row >= 0:
-                raise out_of_range(value_at(columns[bad], row), label_of(labels[bad]), start + row)
-        return out
+            yield _Slab(slice(start, stop), columns, labels, dense - 1, wide)
 
     def result(self, values: np.ndarray) -> Any:
         """A float for one row, else the array."""

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 from ..inputs.options import Options
 from ..text import aligned, number, p_value, printable, width
+from .figures import check_level
+from .reasons import PENALISED
 
 if TYPE_CHECKING:
     from .fit import Fit
@@ -67,7 +69,10 @@ class Summary(str):
 
 def _notes(fit: Fit, options: Options) -> list[str]:
     penalised = "none, because a penalty biases the coefficients"
-    notes = [f"Standard errors: {fit.cov_type or penalised}."]
+    clusters = ", ".join(map(str, fit.cluster_keys))
+    notes = [f"Standard errors: {fit.cov_type or penalised}{clusters and f' by {clusters}'}."]
+    if fit.keys:
+        notes.append(f"Fixed effects: one for each {', '.join(map(str, fit.keys))}.")
     if fit.reference:
         levels = ", ".join(f"{name} = {level}" for name, level in fit.reference.items())
         notes.append(f"Reference levels: {levels}.")
@@ -76,7 +81,7 @@ def _notes(fit: Fit, options: Options) -> list[str]:
         notes.append(f"Rows were skipped for missing values in: {causes}.")
     if options.frequency:
         notes.append("Weights are frequencies.")
-    if fit.reason:
+    if fit.reason and fit.reason != PENALISED:
         notes.append(f"Some figures are NaN; {fit.reason}.")
     if fit.condition_number > ILL_CONDITIONED:
         notes.append("The condition number is large: small changes in the data can move the fit.")
@@ -84,7 +89,8 @@ def _notes(fit: Fit, options: Options) -> list[str]:
 
 
 def summarise(fit: Fit, options: Options, level: float, sequential: bool) -> Summary:
-    uncentred = "" if options.intercept else " (uncentred)"
+    check_level(level)
+    uncentred = "" if fit._estimate.has_constant else " (uncentred)"
     kind = " (within)" if "groups" in fit.details else uncentred
     facts = [("Observations", _count(fit.nobs)), ("Rows missing", _count(fit.n_missing))]
     if options.half_life:

@@ -50,6 +50,17 @@ def test_fixed_effects(cli, rows):
     same(cli.json("show s --absorb firm --cluster firm"), oracle.params, oracle.bse)
 
 
+def test_predictions_use_each_rows_own_effect(cli, rows):
+    cli.ok("fit a.csv -y y -x x,z --absorb firm --state s")
+    pl.DataFrame({"firm": [3, 99, None], "x": 1.0, "z": 2.0}).write_csv("new.csv")
+    own, unseen, keyless = cli.lines("predict s new.csv --absorb firm")
+    oracle = smf.ols("y ~ x + z + C(firm)", rows).fit()
+    expected = oracle.get_prediction(rows[:1].assign(firm=3, x=1.0, z=2.0)).conf_int(obs=True)
+    assert [own["low"], own["high"]] == pytest.approx(expected[0])
+    mean = oracle.predict(rows.assign(x=1.0, z=2.0)).mean()
+    assert unseen["prediction"] == keyless["prediction"] == pytest.approx(mean)
+
+
 def test_instruments(cli, rows):
     oracle = IV2SLS.from_formula("y ~ 1 + z + [x ~ v]", rows).fit(
         cov_type="unadjusted", debiased=True

@@ -363,3 +363,47 @@ def test_sequential_p_values_match_their_intervals(frame):
     assert fit.sequential_pvalues["stamp"] == approx(fit.test("stamp").sequential_pvalue)
     assert "sequential" in fit.summary(sequential=True)
     assert learned(BX, BY).solve().conf_int(sequential=True)["x0"] == (-math.inf, math.inf)
+
+
+@pytest.mark.parametrize("cov", ["classical", "HC1"])
+def test_the_conditional_f_sees_that_two_features_share_a_first_stage(cov):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.standard_normal((500, 7)), columns=[*"abcy", "z1", "z2", "z3"])
+    rows[["a", "b"]] += (rows["z1"] + rows["z2"]).to_numpy()[:, None]
+    acc = learned(rows.drop(columns="y"), rows["y"], robust=True)
+    fit = so.iv(acc, endogenous=["a", "b"], instruments=["z1", "z2", "z3"], cov=cov)
+    for name, other in ["ab", "ba"]:
+        left = IV2SLS.from_formula(f"{name} ~ 1 + c + [{other} ~ z1 + z2 + z3]", rows).fit().resids
+        peer = smf.ols("left ~ c + z1 + z2 + z3", rows.assign(left=left)).fit(
+            cov_type="nonrobust" if cov == "classical" else cov
+        )
+        assert_digits(fit.conditional_f[name], peer.f_test("z1, z2, z3").fvalue * 3 / 2, 9)
+        assert fit.conditional_f[name] < 5 < 100 < fit.first_stage_f[name]
+    assert fit.to_dict()["conditional_f"] == fit.conditional_f
+    assert "Conditional F, a" in fit.summary()
+    alone = so.iv(acc, endogenous=["a"], instruments=["z1", "z2"], cov=cov)
+    assert alone.conditional_f == alone.first_stage_f
+
+
+def test_summaries_and_dicts_name_the_keys(frame):
+    groups = merged(frame, by="week")
+    both = so.pooled(groups, cluster=True, fixed_effects=True)
+    assert "clustered by week" in both.summary()
+    assert "Fixed effects: one for each week" in both.summary()
+    assert both.to_dict()["keys"] == both.to_dict()["cluster_keys"] == ["week"]
+    assert so.pooled(groups, cluster=True).to_dict()["keys"] == []
+
+
+def test_a_level_under_one_half_is_taken_for_alpha_and_refused():
+    fit = learned(BX, BY).solve()
+    for call in [
+        fit.conf_int,
+        fit.summary,
+        fit.to_dict,
+        fit.test("x0").conf_int,
+        lambda level: fit.conf_int(level, sequential=True),
+        lambda level: fit.predict_interval(BX, level),
+        lambda level: fit.to_frame(level=level),
+    ]:
+        with pytest.raises(ValueError, match=r"statsmodels.*pass 0\.95,"):
+            call(0.05)
