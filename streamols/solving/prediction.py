@@ -6,9 +6,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..inputs.batches import number_column, parallel_table
-from ..inputs.schema import WEIGHT
-from ..inputs.values import out_of_range
 from ..kernels.doubled import Doubled
 from . import figures
 from .degeneracy import leans_on_blind
@@ -99,10 +96,7 @@ class Prediction:
             else:  # this interval already takes the noise to be alike in every row
                 variance += noise * unseen
         if not mean:
-            weights = number_column(parallel_table(w, WEIGHT, len(variance)).column(0), WEIGHT)
-            if (weights < 0).any():
-                raise out_of_range(float(np.nanmin(weights)), WEIGHT)
-            variance += figures.ratio(noise, weights)
+            variance += figures.ratio(noise, self.rows.weights(w))
         margins = figures.t_critical(level, self._fit.df_inference) * np.sqrt(variance)
         if self._estimate.effects is not None:
             unknown = np.ones(len(margins), bool)

@@ -15,8 +15,8 @@ from ..inputs.batches import (
 )
 from ..inputs.events import as_mapping
 from ..inputs.keys import Keys, plain_key, read_keys
-from ..inputs.schema import Lookup, label_of
-from ..inputs.tables import Table
+from ..inputs.schema import WEIGHT, Lookup, label_of
+from ..inputs.tables import Table, shared_index
 from ..inputs.values import out_of_range
 from ..kernels.doubled import Doubled
 from ..kernels.projecting import project
@@ -101,11 +101,21 @@ class NewRows:
         if self.is_single:
             y = np.array([y.get(label) if isinstance(y, Mapping) else y], object).ravel()
         table = parallel_table(y, "y", self._table.length, single=False)
+        shared_index({"X": self._table, "y": table})
         if table.width == 1:
             return number_column(table.column(0), label)
         targets = [target.label for target in self._design.schema.targets]
         names = table.names or positional_names(targets, table.width, "y", "y")
         return number_column(table.column(locate([label], names, False)[label]), label)
+
+    def weights(self, w: object) -> np.ndarray:
+        """A weight for each row, from a column or from one number."""
+        table = parallel_table(w, WEIGHT, self._table.length)
+        shared_index({"X": self._table, WEIGHT: table})
+        weights = number_column(table.column(0), WEIGHT)
+        if (weights < 0).any():
+            raise out_of_range(float(np.nanmin(weights)), WEIGHT)
+        return weights
 
     def read_keys(self, names: tuple[Hashable, ...], given: object = None) -> Keys | None:
         """The rows' keys: those `given`, else the columns `names`, or None if those are absent."""
@@ -115,7 +125,7 @@ class NewRows:
                 return None
             given = {name: self._source[name] for name in names}
         if not self.is_single:
-            return read_keys(given, self._table.length, names)
+            return read_keys(given, self._table.length, names, self._table)
         if isinstance(given, Mapping):
             parts = tuple(given[name] for name in names or given)
             given = parts if len(parts) > 1 else parts[0]

@@ -70,6 +70,18 @@ def test_every_way_to_give_a_key(panel):
         learned(BX, BY).solve().predict(BX, keys=BX)
 
 
+def test_columns_in_another_order_than_the_rows_are_refused(panel):
+    fit = absorbed(panel, panel["firm"])
+    rows = panel.sort_values("x")
+    for call in [
+        lambda: fit.predict(rows, keys=panel["firm"]),
+        lambda: fit.residuals(rows, panel["y"]),
+        lambda: fit.forecast(rows, w=panel["w"]),
+    ]:
+        with pytest.raises(so.DataError, match="another order"):
+            call()
+
+
 def test_a_row_of_no_known_group_takes_the_mean_effect_and_a_wide_interval(panel):
     fit = absorbed(panel, panel["firm"])
     centre, low, high = fit.forecast({"x": [0, 0, 0], "g": ["a"] * 3, "firm": [99, None, 3]})
