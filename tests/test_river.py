@@ -15,6 +15,7 @@ from scipy import stats
 import streamols as so
 from streamols.models.tracker import Tracker
 from streamols.river import MultiOLSRegressor, OLSRegressor
+from streamols.solving.prediction import predict_anywhere
 from tests.oracles import BX, BY, exact_fit, inverse, learned, rational
 
 OPTIONS = [{}, {"ridge": 0.5}, {"half_life": 30}, {"window": 40}, {"intercept": False}]
@@ -249,6 +250,7 @@ def test_a_term_near_its_limit_of_aliasing_is_kept_just_as_a_solve_keeps_it(wind
             slip = (rng.random() < 0.3) * rng.choice([3e-6, 1e-5, 1e-4])
             x = {"a": start, "b": start + length, "c": length + slip}
             if twin.state.nobs > 3:
-                assert model.predict_one(x) == approx(twin.solve().predict(x), rel=1e-4, abs=1e-4)
+                expected = predict_anywhere(twin.solve(), x)[0]
+                assert model.predict_one(x) == approx(expected, rel=1e-4, abs=1e-4)
             for each in (model, twin):
                 each.learn_one(x, length % 3)

@@ -47,8 +47,7 @@ def test_the_table_and_each_fit_equal_an_accumulator_of_that_key(options, choice
         assert tuple(own["term"]) == expected.terms
         columns = ["coef", "stderr", "tvalue", "low", "high"]
         assert_digits(own[columns], expected.to_frame("pandas")[columns], 10)
-        if options.get("intercept", True):  # test_spans.py has the rest, against statsmodels
-            assert own["r2"].iloc[0] == approx(expected.r2)
+        assert own["r2"].iloc[0] == approx(expected.r2)
         assert own["n_missing"].iloc[0] == expected.n_missing
 
 

@@ -86,8 +86,7 @@ def test_a_backtest_matches_production(options):
             (path.stderr, fit.stderr, 10 - spare),
         ]:
             assert_digits(found[row], [wanted.get(term, np.nan) for term in path.terms], digits)
-        if options.get("intercept", True):  # test_spans.py has the rest, against statsmodels
-            assert path.r2[row] == approx(fit.r2)
+        assert path.r2[row] == approx(fit.r2)
 
 
 @pytest.mark.parametrize("options", [{"window": 70_000}, {"window": 700}, {}, {"half_life": 500}])
