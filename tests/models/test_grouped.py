@@ -12,6 +12,7 @@ from pytest import approx
 
 import streamols as so
 from streamols.inputs import batches
+from streamols.solving import room
 from tests.oracles import BX, BY, assert_digits, assert_same_fit, learned, weather
 
 
@@ -185,3 +186,14 @@ def test_key_columns_match_by_name():
 def test_ridge_gives_a_group_with_no_rows_no_coefficients():
     fits = grouped(["a", "b"], [1, None], [1, 1]).solve(ridge=1.0)
     assert np.isnan([fits.beta[1], fits["b"].beta]).all()
+
+
+@pytest.mark.parametrize("has_keys_first", [False, True])
+def test_groups_that_would_outgrow_memory_name_the_column(monkeypatch, has_keys_first):
+    monkeypatch.setattr(room, "free_bytes", lambda: 1e9)
+    rows, groups = np.arange(10_000), so.Grouped(categories=["shop"])
+    if has_keys_first:
+        groups.update_many(rows % 1000, {"x": rows, "shop": 0 * rows}, rows)
+    with pytest.raises(so.DataError, match=r"'shop': with its 400 levels, 1,000 groups .* 1.3 GB"):
+        groups.update_many(rows % 1000, {"x": rows, "shop": rows % 400}, rows)
+    assert groups.nobs == 10_000 * has_keys_first

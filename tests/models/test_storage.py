@@ -1,7 +1,9 @@
 """The saved format."""
 
 import datetime as dt
+import errno
 import os
+import stat
 import subprocess
 import sys
 from pathlib import Path
@@ -89,3 +91,16 @@ def test_a_damaged_state_with_a_right_checksum_is_refused_or_usable():
     assert result.returncode == 0, result.stderr[-3000:]
     refused, usable = map(int, result.stdout.split())
     assert min(refused, usable) > 1000
+
+
+def test_a_folder_that_cannot_be_synced(tmp_path, monkeypatch):
+    sync = os.fsync
+
+    def files_only(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            raise OSError(errno.EINVAL, "Invalid argument")
+        sync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", files_only)
+    learned(BX, BY).save(tmp_path / "state.ols")
+    assert so.load(tmp_path / "state.ols").nobs == 5
