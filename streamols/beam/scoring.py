@@ -19,6 +19,7 @@ from apache_beam.utils.timestamp import Timestamp
 from ..errors import DataError
 from ..inputs.options import Span, positive_span
 from ..models.accumulator import Accumulator
+from ..models.jumps import JumpGuard
 from ..models.model import from_bytes
 from ..models.tracker import Tracker
 from ..solving.figures import check_level, t_critical
@@ -27,6 +28,7 @@ from .outcomes import REJECTED, Outcomes, Rejected, with_rejected
 from .screening import NO_KEY, Screening
 
 _ROWS_PER_SNAPSHOT, _MOST_CACHED = 128, 1000
+_FALSE_TIME = "its time is far ahead, and the rows that followed did not confirm the jump"
 _NEW = ("", 0, -math.inf)  # the version, the rows since the snapshot, and the latest time
 
 
@@ -49,6 +51,7 @@ class _Learner:
 
     def __post_init__(self) -> None:
         self._tracker = Tracker(self.model)
+        self.guard = JumpGuard(self.model)
 
     def _features(self, cells: Row) -> Row:
         return {name: cells[name] for name in self.formula.features}
@@ -61,11 +64,16 @@ class _Learner:
         mean, scale, freedom = self._tracker.distribution(x)
         return mean, scale * float(t_critical(level, freedom))
 
-    def learn(self, cells: Row) -> None:
+    def learn(self, cells: Row) -> list[Row]:
+        """Returns the earlier rows whose time has now proved false."""
         formula, target = self.formula, self.formula.targets[0]
         y = cells[target] if self.model.targets else {target: cells[target]}
         w, t = cells.get(formula.weight, 1.0), cells.get(formula.time)
-        self.model.update(self._features(cells), y, w, t=t)
+        if t is None:
+            self.model.update(self._features(cells), y, w)
+            return []
+        dropped = self.guard.update(self._features(cells), y, w, t)
+        return [x | {formula.time: time} for x, _, _, time in dropped]
 
 
 class _KeyRows(Screening):
@@ -140,13 +148,18 @@ class _Score(beam.DoFn):
         except DataError:  # a column whose values so far are too tiny to square
             forecast = margin = math.nan
         try:
-            learner.learn(cells)
+            false_rows = learner.learn(cells)
         except DataError as error:  # one level too many
             yield self._outcomes.reject(Rejected(row, str(error), key_from_text(text)))
             return
-        if waiting := (waiting + 1) % _ROWS_PER_SNAPSHOT:
+        for false_row in false_rows:
+            yield self._outcomes.reject(Rejected(false_row, _FALSE_TIME, key_from_text(text)))
+        waiting += 1
+        # A snapshot would lack the rows that the guard holds back.
+        if waiting < _ROWS_PER_SNAPSHOT or learner.guard.is_holding_back:
             recent.add(cells)
         else:
+            waiting = 0
             snapshot.write(learner.model.to_bytes())
             recent.clear()
         if self._sets_timers and moment > latest:

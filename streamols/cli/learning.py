@@ -52,6 +52,7 @@ class Learner:
         saved = self.saved
         feed.clock = self._spec.clock
         feed.checks_range = False
+        feed.knows_time_unit = saved.model is not None and saved.model.nobs > 0
         if self._path:
             feed.resume(saved.ledger)
         if feed.live and not saved.ledger.states:

@@ -14,6 +14,7 @@ from ..errors import DataError, suggestion
 from ..inputs.values import to_number
 from ..reading.batch import Batch, Fault
 from ..reading.columns import Kind
+from ..reading.trial import KindTrial
 from .sampling import PathSample
 from .sources.feed import Feed
 from .sources.settings import Settings
@@ -55,6 +56,8 @@ class Rolling:
             from .. import plot
         feed = Feed(sources, settings, self._columns)
         feed.clock, self._feed = self._spec.clock, feed
+        if feed.live:
+            feed.trial = KindTrial(self._columns, 0)
         if self._plot and not (destination.output or destination.as_json):
             destination = _Nowhere()
         status = stream_rows(feed, self._results, destination, varying=self._may_gain_terms)
@@ -73,6 +76,8 @@ class Rolling:
     def _results(self, batches: Iterator[Batch]) -> Iterator[pl.DataFrame]:
         waiting: list[pl.DataFrame] = []
         for batch in batches:
+            if batch.overturns:  # the rows so far were the odd ones
+                self._earlier = pl.DataFrame()
             self._refuse_disorder(batch, waiting)
             for piece in batch.frame.iter_slices(_ROWS_AT_ONCE):
                 waiting.append(piece)

@@ -186,6 +186,8 @@ def stream_rows(
 
         frames = results(batches())
         first = list(islice(frames, 1))  # it shows what the columns hold
+        if not first and feed.n_bad and not feed.signal:
+            raise ValueError(f"no row is usable: all {feed.n_bad:,} are bad")
         destination.write(chain(first, frames), live=feed.live, varying=varying())
     if feed.n_bad:
         tell(f"Bad rows skipped: {feed.n_bad:,}.")

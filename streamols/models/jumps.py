@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import copy
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..inputs.schema import TIME
@@ -21,10 +22,13 @@ _ROWS_TO_START_AGAIN = 16
 _LONGEST_WAIT = 32
 
 
+TimedEvent = tuple[Any, Any, Any, Any]  # x, y, w and t
+
+
 class _Waiting(NamedTuple):
     number: int  # counts the events
     time: float
-    event: tuple[Any, Any, Any, Any]
+    event: TimedEvent
 
 
 class JumpGuard:
@@ -54,17 +58,22 @@ class JumpGuard:
         self._streak = progress.get("streak", 0)
         self.n_dropped += progress.get("n_dropped", 0)
 
-    def update(self, x: Any, y: Any, w: Any, t: Any) -> None:
+    @property
+    def is_holding_back(self) -> bool:
+        return bool(self._waiting)
+
+    def update(self, x: Any, y: Any, w: Any, t: Any) -> Sequence[TimedEvent]:
+        """Learn an event, now or later. Returns the earlier ones that it has shown to be false."""
         time = t if type(t) is float else to_number(t, TIME)
         if not self._waiting and abs(time - self._clock) <= self._reach:
             self._model.update(x, y, w, t=t)
             if time > self._clock:
                 self._clock = time
-            return
+            return ()
         with self._model.lock:
-            self._update_carefully(time, (x, y, w, t))
+            return self._update_carefully(time, (x, y, w, t))
 
-    def _update_carefully(self, time: float, event: tuple[Any, Any, Any, Any]) -> None:
+    def _update_carefully(self, time: float, event: TimedEvent) -> list[TimedEvent]:
         x, y, w, t = event
         clock = self._model.state().latest_time
         if self._is_jump(clock, time):
@@ -76,10 +85,12 @@ class JumpGuard:
             self._model.update(x, y, w, t=t)
             self._streak = 0
         self._seen += 1
+        dropped = []
         while self._waiting and self._waiting[0].number < self._seen - _LONGEST_WAIT:
-            del self._waiting[0]
-            self.n_dropped += 1
+            dropped.append(self._waiting.pop(0).event)
+        self.n_dropped += len(dropped)
         self._clock = self._model.state().latest_time
+        return dropped
 
     def _is_jump(self, clock: float, time: float) -> bool:
         if not math.isfinite(clock + time) or abs(time - clock) <= self._reach:

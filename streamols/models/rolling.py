@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import DataError
 from ..inputs.batches import naming_errors, read_batch, read_tables
-from ..inputs.keys import read_keys
+from ..inputs.keys import Keys, read_keys
 from ..inputs.options import Options, Span, window_lengths
 from ..inputs.schema import TIME, Schema
 from ..kernels.clocks import scan_times
@@ -46,7 +46,8 @@ def rolling(
     Args:
         window: Use the last so many rows, missing ones included.
         duration: Use the rows in (t - duration, t].
-        half_life: Decay, in the units of `t`, or in rows where there is no `t`.
+        half_life: Decay, in the units of `t`, or in rows where there is no `t`. For datetimes it
+            needs a unit, as in "7d", and so does `duration`.
         t: Times, in order within each key.
         by: Keys, as a column or several; each key has its own history.
         w: Weights.
@@ -63,26 +64,27 @@ def rolling(
         raise ValueError(f"min_rows must be a whole number that is not negative, not {min_rows!r}")
     options = Options.checked(
         intercept=intercept, categories=categories, weights=weights, half_life=half_life
-    )
-    ((schema, _, rows),) = read_batch(Schema.start(options), *read_tables(X, y), w, t, whole=True)
+    ).with_duration(duration)
+    table, outcomes = read_tables(X, y)
+    ((schema, _, rows),) = read_batch(Schema.start(options), table, outcomes, w, t, whole=True)
+    keys = None if by is None else read_keys(by, rows.count, beside=table)
     if len(schema.targets) > 1:
         raise DataError("rolling takes one target at a time")
-    history, edges = _history(schema, rows, by, size, span)
+    history, edges = _history(schema, rows, keys, size, span)
     return Path(choose_design(schema), history, edges, (size, span), min_rows, reference, like=X)
 
 
 def _history(
-    schema: Schema, rows: Rows, by: Any, size: int, span: float
+    schema: Schema, rows: Rows, keys: Keys | None, size: int, span: float
 ) -> tuple[History, np.ndarray]:
     """The rows sorted by key, with each one's window. Rows with no key come first, unused."""
     count, half_life = rows.count, schema.options.half_life or 0.0
     with naming_errors(schema):
         used = rows.usable()
     order = np.arange(count)
-    if by is None:
+    if keys is None:
         matrix, edges = rows.matrix(order), np.array([0, 0, count])
     else:
-        keys = read_keys(by, count)
         places, edges = sort_by_code(keys.codes + 1, len(keys.values) + 1)
         order[places] = np.arange(count)
         matrix, used = rows.matrix(places), used[order]
@@ -92,7 +94,7 @@ def _history(
     if rows.times is not None:
         clocks, times = np.empty(count), matrix[:, -1].copy()
         if (row := scan_times(starts, clocks, times, used, edges, span)) >= 0:
-            cause = f"the times are not sorted{'' if by is None else ' within its key'}"
+            cause = f"the times are not sorted{'' if keys is None else ' within its key'}"
             raise DataError(
                 f"{cause}: this one is earlier than the one before", TIME, int(order[row])
             )

@@ -92,3 +92,14 @@ def check_expiry(flags):
 
 def test_idle_keys_expire():
     check_expiry(STREAMING)
+
+
+@pytest.mark.parametrize("false", [0, 110])
+def test_one_false_time_does_not_erase_a_model(false):
+    rows = [{"x": at % 7, "y": 1 + 2 * (at % 7), "t": 1.7e9 + at} for at in range(160)]
+    rows[false]["t"] *= 1000
+    scoring = PredictThenLearn("y", ["x"], time="t", half_life=100)
+    found = over([("k", row) for row in rows], scoring)
+    later = [each for each in found.values if each.row["t"] > 1.7e9 + 9]
+    assert [each.residual for each in later] == approx([0] * len(later), abs=1e-9)
+    assert [letter.row["t"] for letter in found.rejected] == [rows[false]["t"]] * bool(false)

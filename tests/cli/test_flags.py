@@ -103,6 +103,13 @@ def test_a_span_with_a_unit_needs_to_know_that_of_the_times(cli, command, unit, 
     assert found | {"t": None} == expected | {"t": None}
 
 
+@SPANS
+def test_milliseconds_on_a_live_source_are_one_error(cli, command):
+    write_rows(SECONDS * 1000)
+    message = cli.error(f"{command} 7d {MODEL} --follow")
+    assert "--time-unit" in message and "Skipped" not in message
+
+
 def test_a_state_that_did_not_record_its_unit_continues_in_seconds(cli):
     write_rows(DATES)
     cli.ok(f"fit {MODEL} --half-life 7d --state s")

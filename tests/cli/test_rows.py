@@ -129,3 +129,11 @@ def test_plots_are_written(cli, sample, command):
     sample(99).write_csv("a.csv")
     cli.ok(f"{command} a.csv -y y -x x --plot p.svg")
     assert "oefficients for y" in Path("p.svg").read_text()
+
+
+@pytest.mark.parametrize("command", ["predict s", "rolling -y y -x x --window 2"])
+def test_a_file_with_only_bad_rows_is_a_failure(cli, command):
+    Path("good.csv").write_text("x,y\n1,2\n2,4\n3,5\n")
+    Path("bad.csv").write_text("x,y\n1,2,3\n2,4,6\n")
+    cli.ok("fit good.csv -y y --state s")
+    assert "no row is usable" in cli.error(f"{command} bad.csv --skip-bad")

@@ -21,6 +21,7 @@ from ...inputs.values import latest_live_time
 from ...reading.batch import Batch, Fault
 from ...reading.cells import out_of_range_rows
 from ...reading.columns import Columns, Kind
+from ...reading.epochs import are_past_any_date
 from ...reading.formats import columnar_magic
 from ...reading.trial import KindTrial
 from ..terminal import tell
@@ -97,6 +98,7 @@ class Feed:
         self.checks_range = True  # off for a taker that checks each value itself
         self.trial: KindTrial | None = None  # for a taker that can heed `Batch.overturns`
         self._n_offered = self._n_done = 0
+        self.knows_time_unit = False  # once a time has been in range, a wild one is a bad row
         self.n_bad = self.signal = 0
         self._reports: deque[float] = deque(maxlen=_MOST_REPORTS)
         if not names and sys.stdin.isatty():
@@ -109,7 +111,7 @@ class Feed:
             if name.startswith("kafka://"):
                 from .kafka import Topic
 
-                self._topics.append(Topic(name, settings))
+                self._topics.append(Topic(name, settings, tell))
                 continue
             for path in _paths(name):
                 identity = _identity(path)
@@ -246,6 +248,12 @@ class Feed:
         if self.clock and batch.live and len(batch.places):
             name, units = self.clock
             times = batch.frame[name].to_numpy() / units
+            if not self.knows_time_unit and are_past_any_date(times):
+                raise ValueError(
+                    f"{batch.source}: the times in {name!r} are too large to be seconds since "
+                    "1970; name their unit with --time-unit ms, us or ns"
+                )
+            self.knows_time_unit |= bool((times <= latest_live_time()).any())
             cause = "the time is more than a day ahead of the clock (for numbers, see --time-unit)"
             early = batch.places[times > latest_live_time()]
             batch.reject([Fault(place, cause, name) for place in early.tolist()])
