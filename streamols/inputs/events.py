@@ -235,7 +235,9 @@ class Events(Generic[Held]):
         for name, value in event.cells.items():
             row[self._slots[name]] = value
         self._timed = event.time is not None
-        self._read = event_reader()
+        self._read = event_reader.bind(
+            matrix=self.buffer, fields=self._table, first_feature=self._first_feature
+        )
         epoch = self.epoch + (schema is not self.schema)
         self.schema, self.count, self.epoch = schema, self.count + 1, epoch
         self._room = len(self.buffer)

@@ -99,6 +99,8 @@ def plain(value: Any) -> Any:
         value = coarse.item() if coarse == value else str(value)
     elif getattr(value, "nanosecond", 0):  # a pandas time that Python's own cannot hold
         return plain(value.to_datetime64())
+    elif isinstance(value, np.floating):  # a long double has no item
+        value = float(value)
     elif isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, tuple):

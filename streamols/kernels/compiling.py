@@ -82,10 +82,6 @@ class EntryPoint:
         Bind again whenever one of them is replaced.
         """
         self._gate.check(**lasting)
-        return self()
-
-    def __call__(self) -> Kernel:
-        """The compiled function, with nothing checked."""
         if self._compiled is None:
             self._compiled = self._dispatcher.compile(self._signature)
         return self._compiled

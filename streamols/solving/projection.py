@@ -112,7 +112,7 @@ class NewRows:
         """A weight for each row, from a column or from one number."""
         table = parallel_table(w, WEIGHT, self._table.length)
         shared_index({"X": self._table, WEIGHT: table})
-        weights = number_column(table.column(0), WEIGHT)
+        weights = number_column(table.column(0), WEIGHT).astype(np.float64)
         if (weights < 0).any():
             raise out_of_range(float(np.nanmin(weights)), WEIGHT)
         return weights

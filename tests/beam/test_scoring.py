@@ -101,5 +101,5 @@ def test_one_false_time_does_not_erase_a_model(false):
     scoring = PredictThenLearn("y", ["x"], time="t", half_life=100)
     found = over([("k", row) for row in rows], scoring)
     later = [each for each in found.values if each.row["t"] > 1.7e9 + 9]
-    assert [each.residual for each in later] == approx([0] * len(later), abs=1e-9)
+    assert [each.residual for each in later] == pytest.approx([0] * len(later), abs=1e-9)
     assert [letter.row["t"] for letter in found.rejected] == [rows[false]["t"]] * bool(false)

@@ -143,12 +143,7 @@ def test_every_dtype_and_layout_gives_the_figures_of_float64(model, option):
     arguments = ["X", "y", "w", "t"]
     if model in (grouped, rolling):
         arguments.append("keys")
-    check(lambda **columns: model(**columns, **OPTIONS[option]), arguments, forms, [("keys", "g")])
-
-
-@pytest.mark.xfail(raises=so.DataError, reason="a long double is refused as a key")
-def test_long_double_keys():
-    check(grouped, ["keys"], [("g", strided)])
+    check(lambda **columns: model(**columns, **OPTIONS[option]), arguments, forms)
 
 
 @pytest.fixture(scope="module")
@@ -160,13 +155,7 @@ def predictions():
 
 
 def test_predictions_for_every_dtype_and_layout(predictions):
-    narrow_weights = [("w", dtype) for dtype in NARROW_FLOATS]
-    check(predictions, ["X", "y", "w"], list(product(DTYPES, LAYOUTS)), narrow_weights)
-
-
-@pytest.mark.xfail(raises=AssertionError, reason="the noise is divided in the weights' precision")
-def test_intervals_with_narrow_weights(predictions):
-    check(predictions, ["w"], list(product(NARROW_FLOATS, LAYOUTS)))
+    check(predictions, ["X", "y", "w"], list(product(DTYPES, LAYOUTS)))
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4"])

@@ -17,7 +17,6 @@ from ...reading.batch import Batch
 from ...reading.cells import Cells
 from ...reading.columns import Columns
 from ...reading.json_lines import JsonLines
-from ..terminal import tell
 from .kafka_client import Client, Fetched, Layout, checksum, connected
 from .kafka_settings import ClientSettings
 from .ledger import Ledger
@@ -46,9 +45,7 @@ class Topic:
     live = True
     size = None
 
-    def __init__(
-        self, address: str, settings: Settings, notify: Callable[[str], None] = tell
-    ) -> None:
+    def __init__(self, address: str, settings: Settings, notify: Callable[[str], None]) -> None:
         if not (parts := _ADDRESS.fullmatch(address)):
             raise ValueError(  # The address is not echoed, since it may hold a password.
                 "a topic is kafka://host:port/topic, with ?partitions=0,1 for some of it; "
