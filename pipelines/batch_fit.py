@@ -29,7 +29,7 @@ def build(pipeline, job):
     blocks = pipeline | ols.ReadBlocks(job.input, **running.reader_arguments(job), **sizes)
     saved_half_life = None
     if job.onto:  # a wrong path stops the job at its launch
-        saved_half_life = ols.read_state(job.onto).options.half_life
+        saved_half_life = ols.read_state(job.onto).description.half_life
         blocks = (blocks, pipeline | ols.ReadState(job.onto)) | beam.Flatten()
     running.check_half_life(job, saved_half_life)
     model = running.model_arguments(job)

@@ -11,23 +11,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .errors import DataError as DataError
-    from .errors import StateError as StateError
-    from .models.accumulator import Accumulator as Accumulator
-    from .models.grouped import Grouped as Grouped
-    from .models.model import from_bytes as from_bytes
-    from .models.model import load as load
-    from .models.model import merge as merge
-    from .models.rolling import rolling as rolling
-    from .models.window import Window as Window
-    from .solving.analysis import anova as anova
-    from .solving.analysis import chow_test as chow_test
-    from .solving.fit import Fit as Fit
-    from .solving.instruments import iv as iv
-    from .solving.panels import pooled as pooled
-    from .solving.penalties import elastic_net as elastic_net
-    from .solving.penalties import elastic_net_path as elastic_net_path
-    from .solving.validation import cross_validate as cross_validate
+    from streamols.errors import DataError as DataError
+    from streamols.errors import StateError as StateError
+    from streamols.estimators.cross_validation import cross_validate as cross_validate
+    from streamols.estimators.elastic_net import elastic_net as elastic_net
+    from streamols.estimators.elastic_net import elastic_net_path as elastic_net_path
+    from streamols.estimators.instruments import iv as iv
+    from streamols.estimators.pooled import pooled as pooled
+    from streamols.inference.anova import anova as anova
+    from streamols.inference.anova import chow_test as chow_test
+    from streamols.models.accumulator import Accumulator as Accumulator
+    from streamols.models.grouped import Grouped as Grouped
+    from streamols.models.model import from_bytes as from_bytes
+    from streamols.models.model import load as load
+    from streamols.models.model import merge as merge
+    from streamols.models.rolling import rolling as rolling
+    from streamols.models.window import Window as Window
+    from streamols.results.fit import Fit as Fit
 
 __version__ = "0.1.0"
 
@@ -35,20 +35,20 @@ __version__ = "0.1.0"
 _MODULES = {
     "Accumulator": "models.accumulator",
     "DataError": "errors",
-    "Fit": "solving.fit",
+    "Fit": "results.fit",
     "Grouped": "models.grouped",
     "StateError": "errors",
     "Window": "models.window",
-    "anova": "solving.analysis",
-    "chow_test": "solving.analysis",
-    "cross_validate": "solving.validation",
-    "elastic_net": "solving.penalties",
-    "elastic_net_path": "solving.penalties",
+    "anova": "inference.anova",
+    "chow_test": "inference.anova",
+    "cross_validate": "estimators.cross_validation",
+    "elastic_net": "estimators.elastic_net",
+    "elastic_net_path": "estimators.elastic_net",
     "from_bytes": "models.model",
-    "iv": "solving.instruments",
+    "iv": "estimators.instruments",
     "load": "models.model",
     "merge": "models.model",
-    "pooled": "solving.panels",
+    "pooled": "estimators.pooled",
     "rolling": "models.rolling",
 }
 __all__ = list(_MODULES)

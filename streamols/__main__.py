@@ -1,6 +1,6 @@
 """`python -m streamols`."""
 
-from .cli import main
+from streamols.cli import main
 
 if __name__ == "__main__":
     main()

@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from .errors import missing_extra
-from .inputs.schema import INTERCEPT
-from .text import printable
+from streamols.data.schema import INTERCEPT
+from streamols.errors import missing_extra
+from streamols.text import printable
 
 with missing_extra("plot"):
     from matplotlib import dates
     from matplotlib.figure import Figure
 
 if TYPE_CHECKING:
-    from .models.path import Path
-    from .solving.fit import Fit
+    from streamols.results.fit import Fit
+    from streamols.results.path import Path
 
 File = str | os.PathLike[str] | None
 MOST_ROWS, MOST_PANELS, MOST_PATHS = 60, 12, 8
@@ -148,11 +148,12 @@ def paths(path: Path, file: File = None, *, t: Any = None, by: Any = None) -> Fi
     >>> len(paths(so.rolling([1, 2, 3, 4, 5], [2, 4, 5, 4, 5], window=3)).axes)
     2
     """
-    from .inputs.keys import read_keys
+    from streamols.data.keys import read_keys
+    from streamols.data.roles import key_table
 
     keys = pl.repeat("", len(path), eager=True)
     if by is not None:
-        found = read_keys(by, len(path))
+        found = read_keys(key_table(by, len(path)))
         labels = [", ".join(map(str, k)) if isinstance(k, tuple) else str(k) for k in found.values]
         keys = pl.Series([*labels, None], dtype=pl.String)[found.codes]
     frame = path_frame(path).with_columns(key=keys)

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 from river import base
 
-from .errors import StateError
-from .inputs.columns import library_of
-from .inputs.spans import Span, Unit, has_unit, window_lengths
-from .kernels.limits import LARGEST_VALUE
-from .models.accumulator import Accumulator
-from .models.jumps import JumpGuard
-from .models.model import load
-from .models.single import SingleModel
-from .models.storage import FilePath
-from .models.tracker import Tracker
-from .models.window import Window
-from .solving.fit import Fit
-from .text import aligned, printable
+from streamols.data.column import library_of
+from streamols.data.spans import Span, Unit, has_unit, window_lengths
+from streamols.errors import StateError
+from streamols.kernels.limits import LARGEST_VALUE
+from streamols.models.accumulator import Accumulator
+from streamols.models.jumps import JumpGuard
+from streamols.models.model import load
+from streamols.models.single import SingleModel
+from streamols.models.tracker import Tracker
+from streamols.models.window import Window
+from streamols.results.fit import Fit
+from streamols.state.saved.envelope import FilePath
+from streamols.text import aligned, printable
 
 if TYPE_CHECKING:
     from river import proba
@@ -114,13 +114,13 @@ class _LeastSquares(base.Estimator):
         held = state if isinstance(state, SingleModel) else load(state)
         if not isinstance(held, SingleModel):
             raise StateError("a grouped state holds many models; pick one with groups[key]")
-        half_life: Span | None = held.options.half_life
-        if held.options.half_life and held.options.time_units == {Unit.SECONDS}:
-            half_life = timedelta(seconds=held.options.half_life)
+        half_life: Span | None = held.description.half_life
+        if held.description.half_life and held.description.time_units == {Unit.SECONDS}:
+            half_life = timedelta(seconds=held.description.half_life)
         window = None
         if isinstance(held, Window):
             window = held.size or timedelta(seconds=held.duration)
-        model = cls(ridge, half_life, window, held.options.intercept)
+        model = cls(ridge, half_life, window, held.description.intercept)
         model._hold(held.as_sparse())
         return model
 

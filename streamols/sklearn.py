@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from .errors import missing_extra
-from .models.accumulator import Accumulator
-from .solving.fit import Fit
-from .solving.prediction import predict_anywhere
+from streamols.errors import missing_extra
+from streamols.estimators.prediction import predict_anywhere
+from streamols.models.accumulator import Accumulator
+from streamols.results.fit import Fit
 
 with missing_extra("sklearn"):
     from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
@@ -73,7 +73,7 @@ class OLSRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             accumulator = Accumulator(names, intercept=self.fit_intercept)
         else:
             accumulator = self.accumulator_.copy()
-            if accumulator.options.intercept != self.fit_intercept:
+            if accumulator.description.intercept != self.fit_intercept:
                 raise ValueError("fit_intercept has changed since the first rows; call fit")
         accumulator.update_many(X, y, weights)
         fits = [accumulator.solve(target=name, ridge=self.alpha) for name in accumulator.targets]

@@ -13,9 +13,9 @@ from river import checks, compose, datasets, evaluate, metrics, preprocessing
 from scipy import stats
 
 import streamols as so
+from streamols.estimators.prediction import predict_anywhere
 from streamols.models.tracker import Tracker
 from streamols.river import MultiOLSRegressor, OLSRegressor
-from streamols.solving.prediction import predict_anywhere
 from tests.oracles import BX, BY, exact_fit, inverse, learned, rational
 
 OPTIONS = [{}, {"ridge": 0.5}, {"half_life": 30}, {"window": 40}, {"intercept": False}]

@@ -1,17 +1,17 @@
 """Least squares in Apache Beam. The transforms choose no runner; docs/beam.md is the guide."""
 
-from ..errors import missing_extra
+from streamols.errors import missing_extra
 
 with missing_extra("beam"):
-    from .combining import OLSCombineFn
-    from .events import ReadEvents
-    from .files import ReadBlocks
-    from .fitting import FitGlobally, FitPerKey
-    from .inference import OLSModelHandler
-    from .outcomes import Rejected
-    from .running import listening_on_loopback
-    from .scoring import Forecast, PredictThenLearn
-    from .states import ReadState, WriteState, read_state, write_state
+    from streamols.beam.combining import OLSCombineFn
+    from streamols.beam.events import ReadEvents
+    from streamols.beam.files import ReadBlocks
+    from streamols.beam.fitting import FitGlobally, FitPerKey
+    from streamols.beam.inference import OLSModelHandler
+    from streamols.beam.outcomes import Rejected
+    from streamols.beam.running import listening_on_loopback
+    from streamols.beam.scoring import Forecast, PredictThenLearn
+    from streamols.beam.states import ReadState, WriteState, read_state, write_state
 
 __all__ = [
     "FitGlobally",

@@ -16,17 +16,19 @@ import narwhals as nw
 import numpy as np
 import pyarrow as pa
 
-from ..errors import DataError
-from ..inputs.batches import locate, read_batch, read_tables
-from ..inputs.columns import Distinct, as_numbers, distinct, library_of
-from ..inputs.keys import read_keys
-from ..inputs.schema import Schema
-from ..inputs.tables import Table
-from ..inputs.values import latest_live_time
-from ..kernels.fields import Field, Fields
-from ..solving.state import State
-from .formula import NEEDS_TIME, STAMP, Formula, Row, key_text, label, number
-from .outcomes import Rejected
+from streamols.beam.formula import NEEDS_TIME, STAMP, Formula, Row, key_text, label, number
+from streamols.beam.outcomes import Rejected
+from streamols.data.column import Distinct, as_numbers, distinct, library_of
+from streamols.data.keys import read_keys
+from streamols.data.names import locate
+from streamols.data.roles import Roles
+from streamols.data.schema import Schema
+from streamols.data.screen import read_slabs
+from streamols.data.table import Table
+from streamols.data.values import latest_live_time
+from streamols.errors import DataError
+from streamols.kernels.pyobjects.fields import Field, Fields
+from streamols.state.state import State
 
 ROWS_AT_ONCE = 2048
 
@@ -62,14 +64,14 @@ class Block:
     def added_to(self, state: State) -> State:
         """As `update_many`, but a column that is tiny in these rows alone is no error."""
         X, y, w, t = self.arguments()
-        for schema, start, rows in read_batch(state.schema, *read_tables(X, y), w, t, whole=True):
+        for schema, start, rows in read_slabs(state.schema, Roles.of(X, y, w, t), whole=True):
             state = state.with_rows(schema, rows, start)
         return state
 
 
 def empty_state(formula: Formula) -> State:
     """It knows its targets, so it refuses to merge with a fit of something else."""
-    return block_of_rows(formula, []).added_to(State.empty(Schema.start(formula.options)))
+    return block_of_rows(formula, []).added_to(State.empty(Schema.start(formula.description)))
 
 
 def block_of_rows(formula: Formula, rows: list[Row], keys: list[Any] | None = None) -> Block:
@@ -114,7 +116,7 @@ def block_of_table(formula: Formula, data: Any, key: Any = ()) -> Block:
     if len(formula.by) == 1:
         keys = column(formula.by[0], True)
     elif formula.by:
-        found = read_keys(nw.from_native(data)[list(formula.by)].to_native(), table.length)
+        found = read_keys(table.select(formula.by))
         keys = Distinct(found.codes, found.values)
     elif key != ():
         keys = Distinct(np.zeros(table.length, np.int64), [key])
@@ -133,7 +135,7 @@ def _screened(
     block, doubtful = Block(formula, length), np.zeros(length, bool)
     for name in formula.numbers:
         values = block.columns[name] = _as_numbers(given[name], name)
-        most = formula.options.safe_size
+        most = formula.description.safe_size
         least = 0.0 if name == formula.weight else -most
         if formula.live and name == formula.time:
             most = latest_live_time()
@@ -176,10 +178,7 @@ def _screened(
 def _distinct(values: Values) -> Distinct:
     if isinstance(values, Distinct):
         return values
-    try:
-        return distinct(values, None)
-    except DataError:  # something unhashable, so each value stands alone
-        return Distinct(np.arange(len(values)), values.tolist())
+    return distinct(values)
 
 
 def _as_numbers(values: Values, name: Hashable) -> np.ndarray:

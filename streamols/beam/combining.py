@@ -8,12 +8,19 @@ from typing import Any
 
 import apache_beam as beam
 
-from ..errors import DataError
-from ..models.accumulator import Accumulator
-from ..models.model import from_bytes
-from ..solving.state import State
-from .blocks import ROWS_AT_ONCE, Block, block_of_rows, block_of_table, empty_state, is_table
-from .formula import NEEDS_TIME, Formula, Names, Row, as_row, not_a_row
+from streamols.beam.blocks import (
+    ROWS_AT_ONCE,
+    Block,
+    block_of_rows,
+    block_of_table,
+    empty_state,
+    is_table,
+)
+from streamols.beam.formula import NEEDS_TIME, Formula, Names, Row, as_row, not_a_row
+from streamols.errors import DataError
+from streamols.models.accumulator import Accumulator
+from streamols.models.model import from_bytes
+from streamols.state.state import State
 
 _FEW_ROWS = 8  # which are smaller, and far quicker to encode, than their sums
 _MOST_WAITING_ROWS, _LEAST_BLOCK = 200_000, 32
@@ -83,7 +90,7 @@ class OLSCombineFn(beam.CombineFn):
     ) -> None:
         super().__init__()
         self._formula = Formula(target, features, weight, time, None, **options)
-        if self._formula.options.half_life and time is None:
+        if self._formula.description.half_life and time is None:
             raise ValueError(NEEDS_TIME.format("a CombineFn sees no timestamps"))
         self._count_open(0)
 

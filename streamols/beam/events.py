@@ -17,13 +17,14 @@ from apache_beam.io.watermark_estimators import ManualWatermarkEstimator
 from apache_beam.transforms.window import TimestampedValue
 from apache_beam.utils.timestamp import Timestamp
 
-from ..errors import DataError
-from ..inputs.options import Span, name_list, positive_span
-from ..models.storage import FilePath
-from .files import matching_files, opened, plan, read_piece
-from .formula import Names, check_not_ahead, number
-from .outcomes import Rejected
-from .parsing import Parser, Wanted
+from streamols.beam.files import matching_files, opened, plan, read_piece
+from streamols.beam.formula import Names, check_not_ahead, number
+from streamols.beam.outcomes import Rejected
+from streamols.beam.parsing import Parser, Wanted
+from streamols.data.names import name_list
+from streamols.data.spans import Span, positive_span
+from streamols.errors import DataError
+from streamols.state.saved.envelope import FilePath
 
 _CHUNK_BYTES, _POLL_SECONDS = 1 << 16, 0.1
 _YEAR_1, _YEAR_9999 = -62_135_596_800, 253_370_764_800

@@ -20,15 +20,15 @@ import pyarrow.parquet as pq
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 
-from ..errors import DataError
-from ..models.storage import FilePath
-from ..reading.batch import Batch
-from ..reading.cells import Cells
-from ..reading.columns import Kind
-from ..reading.delimited import LONGEST_RECORD
-from ..reading.formats import PARQUET, codec_of, columnar_magic, ends_lines_with_returns
-from .formula import Names
-from .parsing import Parser, Wanted
+from streamols.beam.formula import Names
+from streamols.beam.parsing import Parser, Wanted
+from streamols.errors import DataError
+from streamols.sources.batch import Batch
+from streamols.sources.formats import PARQUET, codec_of, columnar_magic, ends_lines_with_returns
+from streamols.sources.selection import Content
+from streamols.sources.text.cells import Cells
+from streamols.sources.text.delimited import LONGEST_RECORD
+from streamols.state.saved.envelope import FilePath
 
 _HEAD_BYTES, _BLOCK_BYTES, _PARQUET_ROWS = 1 << 20, 8 << 20, 131_072
 
@@ -131,11 +131,11 @@ def read_piece(piece: Piece, wanted: Wanted) -> Iterator[Any]:
             yield from parser.parse(rest, True)[0]
 
 
-def first_times(path: str, size: int, wanted: Wanted, column: str) -> tuple[Kind, np.ndarray]:
+def first_times(path: str, size: int, wanted: Wanted, column: str) -> tuple[Content, np.ndarray]:
     """What a column of times holds, and its values in the file's first block."""
     pieces = plan(path, size, wanted, None)
     if not pieces:
-        return Kind.MEASURE, np.empty(0)
+        return Content.MEASURE, np.empty(0)
     piece = pieces[0]
     if piece.parser is None:
         cells = wanted.cells(typed=True)

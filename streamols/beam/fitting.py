@@ -9,12 +9,12 @@ import apache_beam as beam
 from apache_beam.transforms.trigger import DefaultTrigger
 from apache_beam.transforms.window import GlobalWindows, Sessions, TimestampCombiner
 
-from .combining import OLSCombineFn
-from .formula import STAMP, Formula, Names, key_from_text
-from .outcomes import REJECTED, with_rejected
-from .screening import ScreenEach, SumBundle, SumSessions
-from .usable import FINDINGS, if_any_row_was_used, is_batch
-from .windows import refuse_windowed_files
+from streamols.beam.combining import OLSCombineFn
+from streamols.beam.formula import STAMP, Formula, Names, key_from_text
+from streamols.beam.outcomes import REJECTED, with_rejected
+from streamols.beam.screening import ScreenEach, SumBundle, SumSessions
+from streamols.beam.usable import FINDINGS, if_any_row_was_used, is_batch
+from streamols.beam.windows import refuse_windowed_files
 
 
 def _fit(

@@ -14,12 +14,12 @@ from typing import Any
 
 from apache_beam.utils.timestamp import Timestamp
 
-from ..errors import DataError, StateError
-from ..inputs.keys import plain_key
-from ..inputs.options import Options, name_list
-from ..inputs.schema import Schema
-from ..inputs.spans import UncheckedSpan, has_unit, positive_span
-from ..inputs.values import (
+from streamols.data.description import Description
+from streamols.data.keys import plain_key
+from streamols.data.names import name_list
+from streamols.data.schema import Schema
+from streamols.data.spans import UncheckedSpan, has_unit, positive_span
+from streamols.data.values import (
     checked_number,
     is_missing,
     latest_live_time,
@@ -27,7 +27,8 @@ from ..inputs.values import (
     to_label,
     to_number,
 )
-from ..models.encoding import decode_name, encode_name
+from streamols.errors import DataError, StateError
+from streamols.state.saved.json_names import decode_name, encode_name
 
 Names = str | Iterable[Hashable]
 Row = dict[Any, Any]
@@ -108,8 +109,8 @@ class Formula:
         half_life = options.get("half_life")
         if half_life is not None and not has_unit(half_life):  # with datetimes it means seconds
             options["half_life"] = UncheckedSpan(positive_span(half_life, "half_life"))
-        self.options = Options.checked(self.features, **options)
-        self.categories = self.options.categories
+        self.description = Description.checked(self.features, **options)
+        self.categories = self.description.categories
         self.model_options: dict[str, Any] = dict(options)
         self.model_options.update(features=self.features, categories=self.categories)
         if not self.targets:
@@ -120,12 +121,14 @@ class Formula:
         numeric = [name for name in self.features if name not in self.categories]
         self.numbers = tuple(dict.fromkeys(numeric + others))
         # What a row that lacks the key is taken to hold, where that is not a missing value.
-        self.absent = {name: 0.0 for name in numeric if self.options.sparse and name not in others}
-        Schema.start(self.options)  # refuses too many columns before the job starts
+        self.absent = {
+            name: 0.0 for name in numeric if self.description.sparse and name not in others
+        }
+        Schema.start(self.description)  # refuses too many columns before the job starts
 
     def for_input(self, *, live: bool) -> Formula:
         """For a transform, which decays by the elements' timestamps unless `time` is named."""
-        time = STAMP if self.time is None and self.options.half_life else self.time
+        time = STAMP if self.time is None and self.description.half_life else self.time
         formula = Formula(
             self.targets, weight=self.weight, time=time, by=self.by, **self.model_options
         )
@@ -145,7 +148,7 @@ class Formula:
         for name in self.numbers:
             value = row.get(name, self.absent.get(name))
             cells[name] = value if type(value) is float else number(value, name)
-        if not math.hypot(*cells.values()) < self.options.safe_size:
+        if not math.hypot(*cells.values()) < self.description.safe_size:
             self._check_sizes(cells)
         if self.weight is not None and cells[self.weight] < 0.0:
             raise out_of_range(cells[self.weight], self.weight)
@@ -161,7 +164,7 @@ class Formula:
         for name, value in cells.items():
             checked_number(value, name)
             is_summed = name in self.features or name in self.targets
-            if is_summed and weight * value * value > self.options.safe_size**3:
+            if is_summed and weight * value * value > self.description.safe_size**3:
                 raise DataError("its sums would overflow; rescale it or the weights", name)
 
     def is_complete(self, cells: Row) -> bool:

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from apache_beam.ml.inference.base import ModelHandler, PredictionResult
 
-from ..errors import StateError
-from ..inputs.keys import plain_key
-from ..models.grouped import Grouped
-from ..models.storage import FilePath
-from ..solving.figures import check_level
-from .formula import Row, as_row, not_a_row
-from .states import read_state
+from streamols.beam.formula import Row, as_row, not_a_row
+from streamols.beam.states import read_state
+from streamols.data.keys import plain_key
+from streamols.errors import StateError
+from streamols.inference.figures import check_level
+from streamols.models.grouped import Grouped
+from streamols.state.saved.envelope import FilePath
 
 
 class _Solved:
@@ -27,7 +27,7 @@ class _Solved:
         if isinstance(model, Grouped) and not self.by:
             raise StateError("the state does not name its key columns; save it with by=")
         self.fits = model.solve(**choices) if self.by else {(): model.solve(**choices)}
-        self.absent = 0.0 if model.options.sparse else None
+        self.absent = 0.0 if model.description.sparse else None
 
     def key_of(self, row: Row) -> Hashable:
         return plain_key(row.get(self.by[0]) if len(self.by) == 1 else tuple(map(row.get, self.by)))

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from ..errors import DataError
-from ..inputs.options import name_list
-from ..reading.batch import Batch, Notation
-from ..reading.cells import Cells
-from ..reading.columns import Columns, Kind
-from ..reading.delimited import Delimited, find_header
-from ..reading.formats import is_blank, is_json_lines
-from ..reading.json_lines import JsonLines
-from ..reading.labels import as_keys
-from .formula import Names
-from .outcomes import Rejected
+from streamols.beam.formula import Names
+from streamols.beam.outcomes import Rejected
+from streamols.data.names import name_list
+from streamols.errors import DataError
+from streamols.sources.batch import Batch, Notation
+from streamols.sources.formats import is_blank, is_json_lines
+from streamols.sources.selection import Columns, Content
+from streamols.sources.text.cells import Cells
+from streamols.sources.text.delimited import Delimited, find_header
+from streamols.sources.text.json_lines import JsonLines
+from streamols.sources.text.labels import as_keys
 
 
 class Wanted(NamedTuple):
@@ -35,7 +35,9 @@ class Wanted(NamedTuple):
         return cls(numbers, labels, Notation(**notation))
 
     def cells(self, *, typed: bool = False) -> Cells:
-        kinds = dict.fromkeys(self.numbers, Kind.MEASURE) | dict.fromkeys(self.text, Kind.LABEL)
+        kinds = dict.fromkeys(self.numbers, Content.MEASURE) | dict.fromkeys(
+            self.text, Content.LABEL
+        )
         columns = Columns([], kinds)
         columns.features = list(self.numbers)  # any of them may be a category left undeclared
         return Cells(columns, self.notation, typed=typed)

@@ -16,14 +16,15 @@ import apache_beam as beam
 import grpc
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
-from ..inputs.values import to_number
-from ..reading.arguments import read_span, split_names
-from ..reading.batch import Notation
-from ..reading.columns import HeaderIndex, Kind
-from ..reading.epochs import are_past_any_date
-from ..text import printable
-from .files import first_times, matching_files
-from .parsing import Wanted
+from streamols.beam.files import first_times, matching_files
+from streamols.beam.parsing import Wanted
+from streamols.data.spans import read_span
+from streamols.data.values import to_number
+from streamols.sources.arguments import split_names
+from streamols.sources.batch import Notation
+from streamols.sources.epochs import are_past_any_date
+from streamols.sources.selection import Content, HeaderIndex
+from streamols.text import printable
 
 EMBEDDED = "FnApiRunner"
 
@@ -150,7 +151,7 @@ def check_half_life(job: argparse.Namespace, saved: float | None = None) -> None
     path, size = next(iter(files.items()))
     kind, times = first_times(path, size, Wanted.of([job.time], [], **_notation(job)), job.time)
     has_unit = isinstance(job.half_life, timedelta)
-    if kind is Kind.DATE and not has_unit and job.half_life != saved:
+    if kind is Content.DATE and not has_unit and job.half_life != saved:
         raise ValueError(
             f"{job.time!r} holds dates, so --half_life needs a unit, such as 7d, 12h or 30s"
         )

@@ -16,16 +16,24 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.transforms import userstate
 from apache_beam.utils.timestamp import Timestamp
 
-from ..errors import DataError
-from ..inputs.options import Span, positive_span
-from ..models.accumulator import Accumulator
-from ..models.jumps import JumpGuard
-from ..models.model import from_bytes
-from ..models.tracker import Tracker
-from ..solving.figures import check_level, t_critical
-from .formula import Formula, Names, Row, as_row, check_not_ahead, is_stamped, key_from_text
-from .outcomes import REJECTED, Outcomes, Rejected, with_rejected
-from .screening import NO_KEY, Screening
+from streamols.beam.formula import (
+    Formula,
+    Names,
+    Row,
+    as_row,
+    check_not_ahead,
+    is_stamped,
+    key_from_text,
+)
+from streamols.beam.outcomes import REJECTED, Outcomes, Rejected, with_rejected
+from streamols.beam.screening import NO_KEY, Screening
+from streamols.data.spans import Span, positive_span
+from streamols.errors import DataError
+from streamols.inference.figures import check_level, t_critical
+from streamols.models.accumulator import Accumulator
+from streamols.models.jumps import JumpGuard
+from streamols.models.model import from_bytes
+from streamols.models.tracker import Tracker
 
 _ROWS_PER_SNAPSHOT, _MOST_CACHED = 128, 1000
 _FALSE_TIME = "its time is far ahead, and the rows that followed did not confirm the jump"

@@ -14,17 +14,33 @@ import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows, IntervalWindow, WindowFn
 from apache_beam.utils.windowed_value import WindowedValue
 
-from ..errors import DataError, StateError
-from ..inputs.values import is_missing
-from ..models.accumulator import Accumulator
-from ..models.grouped import Grouped
-from ..models.model import Model
-from .blocks import ROWS_AT_ONCE, Block, block_of_rows, block_of_table, empty_state, is_table
-from .combining import OLSCombineFn
-from .formula import NEEDS_TIME, STAMP, Formula, Row, as_row, is_stamped, key_text, not_a_row
-from .outcomes import Outcomes, Rejected
-from .usable import FINDINGS, USED
-from .windows import UNSTAMPED, check_block_fits
+from streamols.beam.blocks import (
+    ROWS_AT_ONCE,
+    Block,
+    block_of_rows,
+    block_of_table,
+    empty_state,
+    is_table,
+)
+from streamols.beam.combining import OLSCombineFn
+from streamols.beam.formula import (
+    NEEDS_TIME,
+    STAMP,
+    Formula,
+    Row,
+    as_row,
+    is_stamped,
+    key_text,
+    not_a_row,
+)
+from streamols.beam.outcomes import Outcomes, Rejected
+from streamols.beam.usable import FINDINGS, USED
+from streamols.beam.windows import UNSTAMPED, check_block_fits
+from streamols.data.values import is_missing
+from streamols.errors import DataError, StateError
+from streamols.models.accumulator import Accumulator
+from streamols.models.grouped import Grouped
+from streamols.models.model import Model
 
 NO_KEY = ""
 _MOST_KEYS, _MOST_SESSION_ROWS = 10_000, 50_000

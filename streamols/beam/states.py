@@ -9,21 +9,21 @@ import apache_beam as beam
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 
-from ..errors import DataError, StateError
-from ..inputs.options import name_list
-from ..models import storage
-from ..models.grouped import Grouped
-from ..models.model import Model, from_bytes
-from ..models.storage import FilePath
-from .formula import Names
+from streamols.beam.formula import Names
+from streamols.data.names import name_list
+from streamols.errors import DataError, StateError
+from streamols.models.grouped import Grouped
+from streamols.models.model import Model, from_bytes
+from streamols.state.saved import envelope
+from streamols.state.saved.envelope import FilePath
 
 
 def read_state(path: FilePath) -> Any:
     """The model saved at a local path or a URL such as `gs://...`."""
     with FileSystems.open(os.fspath(path), compression_type=CompressionTypes.UNCOMPRESSED) as file:
         try:
-            start = file.read(len(storage.MAGIC))
-            storage.check_magic(start)  # before reading what may be gigabytes of data
+            start = file.read(len(envelope.MAGIC))
+            envelope.check_magic(start)  # before reading what may be gigabytes of data
             return from_bytes(start + file.read())
         except StateError as error:
             raise StateError(f"{path}: {error}") from None

@@ -13,8 +13,8 @@ from apache_beam.options.pipeline_options import StandardOptions
 from apache_beam.transforms.trigger import AccumulationMode, DefaultTrigger
 from apache_beam.transforms.window import GlobalWindows
 
-from ..errors import DataError
-from .outcomes import Rejected
+from streamols.beam.outcomes import Rejected
+from streamols.errors import DataError
 
 FINDINGS = "findings"
 USED = ""  # the finding that a row was used, which sorts before any other

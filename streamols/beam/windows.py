@@ -9,7 +9,7 @@ import numpy as np
 from apache_beam.transforms.window import Sessions, WindowFn
 from apache_beam.utils.timestamp import Timestamp
 
-from ..inputs.spans import LAST_SECOND
+from streamols.data.spans import LAST_SECOND
 
 UNSTAMPED = (
     "windows go by timestamps, and {} have none, so every row would fall in one window; "

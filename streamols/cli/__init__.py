@@ -10,8 +10,8 @@ def run(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. A failure is one message, never a traceback."""
     import click
 
-    from .commands import streamols
-    from .terminal import tell
+    from streamols.cli.commands import streamols
+    from streamols.cli.terminal import tell
 
     try:
         # On Windows click would expand patterns itself, those meant for columns too.

@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from .. import __version__
-from . import flags
-from .flags import option, take
+from streamols import __version__
+from streamols.cli import flags
+from streamols.cli.flags import option, take
 
 
 def _examples(*lines: str) -> str:
@@ -33,7 +33,7 @@ def streamols() -> None:
 
 
 def _spec(given: dict[str, Any]) -> Any:
-    from .spec import Spec
+    from streamols.cli.spec import Spec
 
     given["features"] = given["features"] or ("*",)
     return Spec.from_flags(**{k: given.pop(k) for k in Spec.__dataclass_fields__ if k in given})
@@ -70,10 +70,10 @@ def fit(sources: tuple[str, ...], state: str | None, checkpoint: float, **given:
     With --state, the same command can be run again after any interruption, and every row counts
     exactly once. Ctrl-C saves and prints the fit so far.
     """
-    from .learning import learn
-    from .report import Report
-    from .solving import Method
-    from .sources.settings import Settings
+    from streamols.cli.learning import learn
+    from streamols.cli.report import Report
+    from streamols.cli.solving import Method
+    from streamols.sources.settings import Settings
 
     method, report, settings = take(Method, given), take(Report, given), take(Settings, given)
     report.check(
@@ -105,9 +105,9 @@ def fit(sources: tuple[str, ...], state: str | None, checkpoint: float, **given:
 @flags.plot
 def show(state: str, **given: Any) -> None:
     """Solve a saved state, or a sub-model of it."""
-    from .report import Report
-    from .solving import Method
-    from .states import Saved
+    from streamols.cli.report import Report
+    from streamols.cli.solving import Method
+    from streamols.cli.states import Saved
 
     report = take(Report, given)
     report.refuse_to_overwrite([state])
@@ -119,8 +119,8 @@ def show(state: str, **given: Any) -> None:
 @option("-o", "--output", required=True, metavar="PATH", help="Where to save the merged state.")
 def merge(states: tuple[str, ...], output: str) -> None:
     """Add up states that were fitted on different rows."""
-    from .states import merge_states
-    from .terminal import tell
+    from streamols.cli.states import merge_states
+    from streamols.cli.terminal import tell
 
     rows = merge_states(states, output).model.nobs
     tell(f"{output}: {rows:,.0f} rows from {len(states)} state{'s' * (len(states) > 1)}")
@@ -144,11 +144,11 @@ def merge(states: tuple[str, ...], output: str) -> None:
 @flags.reading
 def predict(state: str, sources: tuple[str, ...], **given: Any) -> int:
     """Predict each row of the sources, with an interval."""
-    from .predicting import predict
-    from .solving import Method
-    from .sources.settings import Settings
-    from .states import Saved
-    from .tables import Destination
+    from streamols.cli.predicting import predict
+    from streamols.cli.solving import Method
+    from streamols.cli.states import Saved
+    from streamols.cli.tables import Destination
+    from streamols.sources.settings import Settings
 
     settings, destination = take(Settings, given), take(Destination, given)
     destination.refuse_to_overwrite([state, *sources])
@@ -175,9 +175,9 @@ def predict(state: str, sources: tuple[str, ...], **given: Any) -> int:
 @flags.reading
 def rolling(sources: tuple[str, ...], **given: Any) -> int:
     """Give the fit after every row, and its forecast from earlier rows."""
-    from .rolling import Rolling
-    from .sources.settings import Settings
-    from .tables import Destination
+    from streamols.cli.rolling import Rolling
+    from streamols.cli.tables import Destination
+    from streamols.sources.settings import Settings
 
     settings, destination = take(Settings, given), take(Destination, given)
     destination.refuse_to_overwrite(sources)

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 import click
 
-from ..reading.arguments import read_encoding, read_separator, read_span, split_names
+from streamols.data.spans import read_span
+from streamols.sources.arguments import read_encoding, read_separator, split_names
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Record = TypeVar("Record")

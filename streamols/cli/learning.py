@@ -13,17 +13,17 @@ from typing import Any
 
 import polars as pl
 
-from ..errors import DataError
-from ..reading.batch import Batch, Fault
-from ..reading.cells import out_of_range_rows
-from ..reading.columns import Kind
-from ..reading.trial import KindTrial
-from .sources.feed import Feed
-from .sources.settings import Settings
-from .spec import Spec, keys_of
-from .states import Saved, sole_writer
-from .terminal import Display, tell
-from .usable import Usability
+from streamols.cli.spec import Spec, keys_of
+from streamols.cli.states import Saved, sole_writer
+from streamols.cli.terminal import Display, tell
+from streamols.cli.usable import Usability
+from streamols.errors import DataError
+from streamols.sources.batch import Batch, Fault
+from streamols.sources.feed import Feed
+from streamols.sources.selection import Content
+from streamols.sources.settings import Settings
+from streamols.sources.text.cells import out_of_range_rows
+from streamols.sources.trial import KindTrial
 
 _MOST_REFUSALS = 100  # in one batch; more mean that the column needs rescaling
 
@@ -54,7 +54,7 @@ class Learner:
         feed.checks_range = False
         feed.knows_time_unit = saved.model is not None and saved.model.nobs > 0
         if self._path:
-            feed.resume(saved.ledger)
+            saved.ledger = feed.resume(saved.ledger)
         if feed.live and not saved.ledger.states:
             feed.trial = KindTrial(
                 self.columns, 0 if saved.model is None else int(saved.model.nobs)
@@ -97,12 +97,12 @@ class Learner:
         feed.set_aside(batch, faults)
         self.saved.model = trial
 
-    def _start_again(self, overturned: dict[str, Kind], source: str) -> None:
+    def _start_again(self, overturned: dict[str, Content], source: str) -> None:
         """Every row so far has a value of the wrong kind, so all of them were bad."""
         saved = self.saved
         for name, kind in overturned.items():
             tell(f"{source}: {name!r} holds {kind}, so the rows before are bad ({saved.n_rows:,})")
-        saved.ledger.n_bad += saved.n_rows
+        saved.ledger = replace(saved.ledger, n_bad=saved.ledger.n_bad + saved.n_rows)
         saved.n_rows = 0
         saved.model = None
 
@@ -113,11 +113,11 @@ class Learner:
         saved = self.saved
         saved.kinds = dict(self.columns.kinds)  # the reader may change its own before a checkpoint
         saved.n_rows += len(batch.frame)
-        saved.ledger.n_bad += len(batch.faults)
+        saved.ledger = replace(saved.ledger, n_bad=saved.ledger.n_bad + len(batch.faults))
         self._unsaved |= bool(len(batch.frame) or batch.faults)
         if batch.mark is not None:
             self._unsaved |= batch.live
-            saved.ledger.record(batch.mark)
+            saved.ledger = saved.ledger.with_mark(batch.mark)
         self.usability.note(batch, saved.model)
 
     def _learn_rows(self, batch: Batch, feed: Feed) -> None:

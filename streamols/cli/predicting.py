@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ..inputs.keys import plain_key
-from ..reading.columns import Columns, Kind
-from .solving import Method
-from .sources.feed import Feed
-from .sources.settings import Settings
-from .spec import keys_of, table_of
-from .states import Saved
-from .tables import Destination, beside, stream_rows
+from streamols.cli.solving import Method
+from streamols.cli.spec import keys_of, table_of
+from streamols.cli.states import Saved
+from streamols.cli.tables import Destination, beside, stream_rows
+from streamols.data.keys import plain_key
+from streamols.sources.feed import Feed
+from streamols.sources.selection import Columns, Content
+from streamols.sources.settings import Settings
 
 _RESULTS = ("prediction", "low", "high")
 _KEYS_KEPT = 10_000
@@ -26,8 +26,10 @@ def _columns(
     saved: Saved, features: list[str], keys: Sequence[str], kept: Sequence[str], weight: str | None
 ) -> Columns:
     levels = saved.model.state().schema.level_columns
-    kinds = {name: Kind.LABEL if name in levels else Kind.MEASURE for name in features}
-    roles = dict.fromkeys(keys, Kind.LABEL) | kinds | ({weight: Kind.NUMBER} if weight else {})
+    kinds = {name: Content.LABEL if name in levels else Content.MEASURE for name in features}
+    roles = (
+        dict.fromkeys(keys, Content.LABEL) | kinds | ({weight: Content.NUMBER} if weight else {})
+    )
     if not roles and not kept:
         raise ValueError("the model has no features, so name a column to read with --keep")
     columns = Columns([], roles, kept=kept, weight=weight)

@@ -11,13 +11,12 @@ from typing import Any
 import polars as pl
 
 import streamols as so
-
-from ..solving.summary import Summary
-from ..text import json_ready, number, p_value, printable
-from .solving import Method
-from .states import Saved
-from .tables import Destination, cell_text
-from .terminal import tell
+from streamols.cli.solving import Method
+from streamols.cli.states import Saved
+from streamols.cli.tables import Destination, cell_text
+from streamols.cli.terminal import tell
+from streamols.results.summary import Summary
+from streamols.text import json_ready, number, p_value, printable
 
 _PREVIEW_GROUPS = 8
 _POOLING = {"absorb": "Fixed effects", "cluster": "Clustered by"}
@@ -44,7 +43,7 @@ class Report(Destination):
             other = "--anova" if self.anova else "--half-life"
             raise ValueError(f"--sequential cannot be combined with {other}")
         if self.plot:
-            from .. import plot  # noqa: F401  (if it is missing, it says what to install)
+            from streamols import plot  # noqa: F401  (if it is missing, it says what to install)
 
     def preview(self, saved: Saved, method: Method) -> str:
         """The table of a live stream."""
@@ -63,7 +62,7 @@ class Report(Destination):
             method = replace(method, sub_target=saved.spec.target)
         solved = method.solve(saved.model)
         grouped = isinstance(solved, Mapping)
-        self.check(method, grouped=grouped, decays=bool(saved.model.options.half_life))
+        self.check(method, grouped=grouped, decays=bool(saved.model.description.half_life))
         if grouped:
             self._give_groups(solved, saved)
         elif self.as_json:
@@ -75,7 +74,7 @@ class Report(Destination):
         if self.output:
             Destination(self.output).write([self._frame(solved)], live=False)
         if self.plot:
-            from .. import plot
+            from streamols import plot
 
             plot.coefficients(solved, self.plot, level=self.level, sequential=self.sequential)
 

@@ -9,18 +9,17 @@ from typing import Any
 import polars as pl
 
 import streamols as so
-
-from ..errors import DataError, suggestion
-from ..inputs.values import to_number
-from ..reading.batch import Batch, Fault
-from ..reading.columns import Kind
-from ..reading.trial import KindTrial
-from .sampling import PathSample
-from .sources.feed import Feed
-from .sources.settings import Settings
-from .spec import Spec, keys_of
-from .tables import Destination, beside, stacked, stream_rows
-from .terminal import tell
+from streamols.cli.sampling import PathSample
+from streamols.cli.spec import Spec, keys_of
+from streamols.cli.tables import Destination, beside, stacked, stream_rows
+from streamols.cli.terminal import tell
+from streamols.data.values import to_number
+from streamols.errors import DataError, suggestion
+from streamols.sources.batch import Batch, Fault
+from streamols.sources.feed import Feed
+from streamols.sources.selection import Content
+from streamols.sources.settings import Settings
+from streamols.sources.trial import KindTrial
 
 HORIZON = 128  # half-lives; a row older than this weighs under 1e-38
 _ROWS_AT_ONCE = 100_000
@@ -53,7 +52,7 @@ class Rolling:
 
     def run(self, sources: Sequence[str], settings: Settings, destination: Destination) -> int:
         if self._plot:
-            from .. import plot
+            from streamols import plot
         feed = Feed(sources, settings, self._columns)
         feed.clock, self._feed = self._spec.clock, feed
         if feed.live:
@@ -70,7 +69,7 @@ class Rolling:
     def _may_gain_terms(self) -> bool:
         kinds = self._columns.kinds
         return any(
-            kinds.get(name) not in (Kind.NUMBER, Kind.DATE) for name in self._columns.features
+            kinds.get(name) not in (Content.NUMBER, Content.DATE) for name in self._columns.features
         )
 
     def _results(self, batches: Iterator[Batch]) -> Iterator[pl.DataFrame]:
@@ -136,7 +135,7 @@ class Rolling:
 
     def _references_in(self, rows: pl.DataFrame) -> dict[Any, str]:
         for name in self._reference:
-            if name not in self._columns.features or self._columns.kinds[name] is Kind.NUMBER:
+            if name not in self._columns.features or self._columns.kinds[name] is Content.NUMBER:
                 hint = suggestion(name, self._columns.features)
                 raise ValueError(f"--reference names {name!r}, which is not a category{hint}")
         found = {
@@ -152,7 +151,7 @@ class Rolling:
         if self._window:
             return self._per_key(pl.int_range(pl.len(), 0, -1) <= self._window)
         inputs = filter(None, [*self._columns.features, spec.target, spec.weight, spec.time])
-        is_number = {n: self._columns.kinds[n] not in (Kind.TEXT, Kind.LABEL) for n in inputs}
+        is_number = {n: self._columns.kinds[n] not in (Content.TEXT, Content.LABEL) for n in inputs}
         is_used = pl.all_horizontal(
             *(
                 (pl.col(n).is_not_nan() if is_number[n] else pl.col(n).is_not_null())

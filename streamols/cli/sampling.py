@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from .tables import stacked
+from streamols.cli.tables import stacked
 
 _PLOTTED_ROWS = 2_000
 
@@ -21,7 +21,7 @@ class PathSample:
         self._seen: dict[str, int] = {}
 
     def add(self, rows: pl.DataFrame, path: Any, known: int, times: pl.Series | None) -> None:
-        from ..plot import MOST_PATHS, path_frame
+        from streamols.plot import MOST_PATHS, path_frame
 
         key = pl.concat_str(self._by, separator=", ") if self._by else pl.lit("")
         keys = rows.with_columns(key.alias("\0"))["\0"]

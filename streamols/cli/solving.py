@@ -6,10 +6,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import streamols as so
-
-from ..reading.columns import HeaderIndex
-from .flags import take
-from .spec import Spec
+from streamols.cli.flags import take
+from streamols.cli.spec import Spec
+from streamols.sources.selection import HeaderIndex
 
 
 @dataclass(frozen=True)
@@ -104,7 +103,7 @@ class Method:
         is_grouped = hasattr(model, "key_names")
         keys = (model.key_names or (self.key or "key",)) if is_grouped else ()
         self._check_keys(keys, may_be_absent=False)
-        if self.cov in ("HC0", "HC1") and not model.options.robust:
+        if self.cov in ("HC0", "HC1") and not model.description.robust:
             raise ValueError("robust errors need a state that was fitted with --robust")
         known = HeaderIndex(str(name) for name in (*model.features, *model.targets))
         target = self.sub_target and known.spelt([self.sub_target])[0]

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from ..reading.columns import Columns, Kind, folded
-from ..reading.epochs import are_past_any_date
-from ..reading.labels import as_keys
+from streamols.sources.epochs import are_past_any_date
+from streamols.sources.selection import Columns, Content, folded
+from streamols.sources.text.labels import as_keys
 
 if TYPE_CHECKING:
-    from ..models.accumulator import Accumulator
-    from ..models.grouped import Grouped
+    from streamols.models.accumulator import Accumulator
+    from streamols.models.grouped import Grouped
 
 _PER_SECOND = {None: 1.0, "s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _FLAGS = {"target": "-y", "features": "-x", "intercept": "--no-intercept"}
@@ -62,8 +62,22 @@ class Spec:
         return spec
 
     @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> Spec:
-        return cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in saved.items()})  # type: ignore[arg-type]
+    def of(cls, description: Any) -> Spec:
+        units = description.time_units
+        return cls(
+            target=description.targets[0],
+            features=description.features,
+            categories=description.categories,
+            by=description.keys,
+            weight=description.weight,
+            frequency=description.frequency,
+            time=description.time,
+            time_unit=description.time_unit,
+            half_life=description.half_life,
+            intercept=description.intercept,
+            robust=description.robust,
+            half_life_has_unit="seconds" in units if units else None,
+        )
 
     def require_same(self, other: Spec, ignoring: Sequence[str] = ()) -> None:
         for name in (one.name for one in fields(self) if one.compare and one.name not in ignoring):
@@ -75,9 +89,9 @@ class Spec:
                 raise ValueError(f"they differ in {flag}{values}")
 
     def columns(self, kept: Sequence[str] = ()) -> Columns:
-        roles = dict.fromkeys(self.by, Kind.LABEL) | {self.target: Kind.MEASURE}
-        roles |= {self.time: Kind.MEASURE} if self.time else {}
-        roles |= {self.weight: Kind.NUMBER} if self.weight else {}
+        roles = dict.fromkeys(self.by, Content.LABEL) | {self.target: Content.MEASURE}
+        roles |= {self.time: Content.MEASURE} if self.time else {}
+        roles |= {self.weight: Content.NUMBER} if self.weight else {}
         categories = [*self.categories, *(key for key in self.by if key in self.features)]
         return Columns(self.features, roles, categories, kept, self.weight)
 
@@ -110,7 +124,7 @@ class Spec:
         """Refuse a span whose unit is not that of these rows' times. No one row is to blame."""
         if not self.time or self.time_unit:
             return
-        if columns.kinds[self.time] is Kind.DATE:
+        if columns.kinds[self.time] is Content.DATE:
             if not has_unit:
                 raise ValueError(
                     f"{self.time!r} holds dates, so {flag} needs a unit, such as 7d, 12h or 30s"
@@ -123,13 +137,13 @@ class Spec:
 
     def arguments(self, frame: pl.DataFrame, columns: Columns) -> dict[str, Any]:
         """X, y, w and t."""
-        if self.time_unit and self.time and columns.kinds[self.time] is Kind.DATE:
+        if self.time_unit and self.time and columns.kinds[self.time] is Content.DATE:
             raise ValueError(f"--time-unit is for numbers, but {self.time!r} holds dates")
         if self.half_life_has_unit is not None:
             self.check_span("--half-life", self.half_life_has_unit, frame, columns)
         X = table_of(frame, columns.features)
         for name in columns.features:  # a category by its type in the source stays one by type
-            if columns.kinds[name] is Kind.LABEL and name not in columns.categories:
+            if columns.kinds[name] is Content.LABEL and name not in columns.categories:
                 X[name] = frame[name].cast(pl.Categorical)
         return {
             "X": X,

@@ -6,15 +6,14 @@ import glob
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ..errors import StateError
-from ..reading.columns import UNSETTLED, Columns, Kind, level_key
-from .sources.ledger import Ledger
-from .sources.marks import digest
-from .spec import Spec
+from streamols.cli.spec import Spec
+from streamols.sources.files.file_mark import digest
+from streamols.sources.selection import Columns, Content, level_key
+from streamols.state.ledger import Ledger
 
 
 @dataclass
@@ -24,34 +23,44 @@ class Saved:
     model: Any = None
     spec: Spec | None = None
     patterns: list[list[str]] = field(default_factory=list)
-    kinds: dict[str, Kind] = field(default_factory=dict)
+    kinds: dict[str, Content] = field(default_factory=dict)
     ledger: Ledger = field(default_factory=Ledger)
     n_rows: int = 0  # given to the model from sources, whatever their weights
 
     @classmethod
     def open(cls, path: str) -> Saved:
-        from ..models.model import open_state_file
+        from streamols.models.model import open_state_file
 
-        model, notes = open_state_file(path)
-        if "cli" not in notes:
+        model, _ = open_state_file(path)
+        ledger, description = model.ledger, model.description
+        if not (ledger.files or ledger.partitions or ledger.states):
             has_rows = model.nobs or model.n_missing
-            return cls(model, ledger=Ledger(states=[digest(model.to_bytes())] if has_rows else []))
-        try:
-            own = notes["cli"]
-            spec = own["spec"] and Spec.from_json(own["spec"])
-            kinds = {name: Kind(kind) for name, kind in own["kinds"].items()}
-            ledger = Ledger.from_json(own["ledger"])
-            n_rows = int(own.get("n_rows", model.nobs + model.n_missing))
-            return cls(model, spec, own["patterns"], kinds, ledger, n_rows)
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise StateError(f"{path}: its record of sources is corrupt: {error!r}") from None
+            ledger = Ledger(states=(digest(model.to_bytes()),) if has_rows else ())
+        model.describe_as(replace(description, time_unit=None))
+        spec = Spec.of(description) if description.reads_raw_rows else None
+        patterns = list(map(list, description.patterns))
+        return cls(model, spec, patterns, dict(ledger.contents), ledger, ledger.n_rows)
 
     def save(self, path: str) -> None:
-        spec = self.spec and asdict(self.spec)
-        notes = {"spec": spec, "patterns": self.patterns, "kinds": dict(self.kinds)}
-        self.model.save(
-            path, {"cli": notes | {"ledger": self.ledger.to_json(), "n_rows": self.n_rows}}
-        )
+        if spec := self.spec:
+            description = replace(
+                self.model.description,
+                features=spec.features,
+                patterns=tuple(map(tuple, self.patterns)),
+            )
+            self.model.describe_as(
+                description.with_columns(
+                    spec.target,
+                    weight=spec.weight,
+                    time=spec.time,
+                    time_unit=spec.time_unit,
+                    keys=spec.by,
+                )
+            )
+        self.model.add(None, replace(self.ledger, contents=dict(self.kinds), n_rows=self.n_rows))
+        self.model.save(path)
+        # The times reach the model in seconds.
+        self.model.describe_as(replace(self.model.description, time_unit=None))
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -59,21 +68,23 @@ class Saved:
 
     def prime(self, columns: Columns) -> None:
         """Tell the readers what earlier rows showed of these columns."""
-        roles = [name for name, kind in columns.kinds.items() if kind is not Kind.KEPT]
+        roles = [name for name, kind in columns.kinds.items() if kind is not Content.KEPT]
         schema = self.model.state().schema
         for name in [*roles, *columns.features]:
             if name in self.kinds:
                 columns.kinds[name] = self.kinds[name]
             is_in_sums = self.model.nobs and name not in schema.level_columns
-            if is_in_sums and columns.kinds.get(name) is Kind.OPEN:
-                columns.kinds[name] = Kind.MEASURE  # as Python gave it, so a word cannot change it
+            if is_in_sums and columns.kinds.get(name) is Content.OPEN:
+                columns.kinds[name] = (
+                    Content.MEASURE
+                )  # as Python gave it, so a word cannot change it
         for name, level in schema.levels:
             columns.spellings.setdefault(name, {})[level_key(level)] = level
 
     def continued_by(self, given: Spec) -> Spec:
         """The flags to go on with, their patterns as the first run settled them."""
         if self.spec is None:
-            options, targets = self.model.options, self.model.targets
+            options, targets = self.model.description, self.model.targets
             if len(targets) > 1 or options.sparse or not hasattr(self.model, "copy"):
                 raise ValueError("it is sparse, a window, or has several targets")
             if hasattr(self.model, "key_names") and not self.keys:
@@ -94,18 +105,12 @@ class Saved:
         return self.spec
 
     def absorb(self, other: Saved) -> None:
-        from ..models.model import merge
+        from streamols.models.model import merge
 
         if self.spec and other.spec:
             self.spec.require_same(other.spec)
-        for name, kind in other.kinds.items():
-            if self.kinds.get(name, Kind.OPEN) in UNSETTLED:
-                self.kinds[name] = kind
-            elif kind not in UNSETTLED and {kind, self.kinds[name]} == {Kind.DATE, Kind.NUMBER}:
-                raise ValueError(
-                    f"{name!r} holds {self.kinds[name]} in one and {kind} in the other"
-                )
-        self.ledger.absorb(other.ledger)
+        self.ledger = self.ledger.merged(other.ledger)
+        self.kinds = dict(self.ledger.contents)
         self.n_rows += other.n_rows
         self.model = merge([self.model, other.model])
         self.spec, self.patterns = self.spec or other.spec, self.patterns or other.patterns

@@ -16,11 +16,11 @@ from typing import Any
 
 import polars as pl
 
-from ..reading.batch import Batch
-from ..reading.columns import Columns, Kind
-from ..text import aligned, number, printable
-from .sources.feed import Feed
-from .terminal import Display, tell
+from streamols.cli.terminal import Display, tell
+from streamols.sources.batch import Batch
+from streamols.sources.feed import Feed
+from streamols.sources.selection import Columns, Content
+from streamols.text import aligned, number, printable
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMERAL = r"^[-+]?\d[\d.,]*([eE][-+]?\d+)?$"
@@ -160,7 +160,7 @@ def beside(
     table = {}
     for name in names:
         column = rows[name]
-        if columns.kinds[name] is Kind.DATE:
+        if columns.kinds[name] is Content.DATE:
             column = (column * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", "UTC"))
         table[f"input_{name}" if name in results else name] = column
     return pl.DataFrame(table | results)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from typing import Any, Self
 
-from ..text import printable
+from streamols.text import printable
 
 _QUIET_SECONDS, _REFRESH_SECONDS = 0.5, 0.25
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from ..errors import listing
-from ..reading.batch import Batch
+from streamols.errors import listing
+from streamols.sources.batch import Batch
 
 if TYPE_CHECKING:
-    from ..models.model import Model
+    from streamols.models.model import Model
 
 
 class Usability:

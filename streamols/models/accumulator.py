@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 from typing import Any, Self
 
-import numpy as np
-
-from ..inputs.batches import read_batch, read_tables
-from ..inputs.options import Options, Span
-from ..inputs.schema import Schema
-from ..kernels.rows import Rows
-from ..solving.state import State
-from .encoding import decode_state, encode_state
-from .model import Mergeable
-from .single import SingleModel
-from .storage import Header
-from .subtraction import subtract
+from streamols.data.description import Description
+from streamols.data.roles import Roles
+from streamols.data.schema import Schema
+from streamols.data.screen import Screened, read_slabs
+from streamols.data.spans import Span
+from streamols.kernels.columns.rows import Rows
+from streamols.models.model import Mergeable
+from streamols.models.single import SingleModel
+from streamols.state.saved.codec import decode_state, encode_state
+from streamols.state.saved.envelope import Arrays, Header
+from streamols.state.state import State
+from streamols.state.subtraction import subtract
 
 
 class Accumulator(SingleModel[State], Mergeable[State]):
@@ -56,7 +56,7 @@ class Accumulator(SingleModel[State], Mergeable[State]):
         half_life: Span | None = None,
         robust: bool = False,
     ) -> None:
-        options = Options.checked(
+        options = Description.checked(
             features,
             intercept=intercept,
             categories=categories,
@@ -81,12 +81,12 @@ class Accumulator(SingleModel[State], Mergeable[State]):
     def _with_events(self, schema: Schema, rows: Rows, *, are_safe: bool) -> State:
         state = self._events.held.with_rows(schema, rows)
         if not are_safe:
-            state.time_sizes.refuse_false_rows([(0, rows.times)], schema.options.time_span)
+            state.time_sizes.blame_false_rows(rows.times, schema.description.time_span)
         return state
 
     def clear(self) -> None:
         with self._lock:
-            self._events.commit(State.empty(self._events.schema))
+            self._events.commit(State.empty(self._events.schema).with_ledger(self.ledger))
 
     def update_many(self, X: Any, y: Any, w: Any = None, *, t: Any = None) -> None:
         """Learn a table: a numpy array (1-D is one feature), a frame, or a mapping of columns.
@@ -94,23 +94,30 @@ class Accumulator(SingleModel[State], Mergeable[State]):
         `y`, `w` and `t` are matched to its rows by position.
         """
         with self._lock:
-            X, y = read_tables(X, y)
-            if w is None and t is None and self._events.add_small_batch(X, y):
+            roles = Roles.of(X, y, w, t)
+            is_plain = w is None and t is None
+            if is_plain and self._events.add_small_batch(roles.features, roles.targets):
                 return
             state = self.state()
-            times = []
-            for schema, start, rows in read_batch(state.schema, X, y, w, t):
-                state = state.with_rows(schema, rows, start)
-                times.append((start, rows.times))
+            times = {}
+            for slab in read_slabs(state.schema, roles):
+                state = state.with_rows(slab.schema, slab.rows, slab.start)
+                times[slab.start] = slab.rows.times
             state.check_scale()
-            state.time_sizes.refuse_false_rows(times, self.options.time_span)
+            for start, some_times in times.items():  # only now are all the times counted
+                state.time_sizes.blame_false_rows(some_times, self.description.time_span, start)
             self._events.commit(state)
+
+    def _with_screened(self, held: State, screened: Screened) -> State:
+        state = held.with_rows(screened.schema, screened.rows)
+        state.check_scale()
+        return state
 
     def revert(self, x: Any, y: Any, w: Any = 1.0) -> None:
         """Take out a row that was learned. Raises where that would leave too few digits."""
         with self._lock:
             row = Accumulator.from_state(State.empty(self.state().schema))
-            if not self.options.half_life:
+            if not self.description.half_life:
                 row.update(x, y, w)
             self -= row
 
@@ -138,9 +145,9 @@ class Accumulator(SingleModel[State], Mergeable[State]):
     def __sub__(self, other: Accumulator) -> Self:
         return self.copy().__isub__(other)
 
-    def _encode(self) -> tuple[Header, list[np.ndarray]]:
+    def _encode(self) -> tuple[Header, Arrays]:
         return encode_state(self.state())
 
     @classmethod
-    def _decode(cls, header: Header, numbers: np.ndarray) -> Self:
-        return cls.from_state(decode_state(header, numbers, 1))
+    def _decode(cls, header: Header, arrays: Arrays) -> Self:
+        return cls.from_state(decode_state(header, arrays, 1))

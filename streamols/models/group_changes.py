@@ -1,4 +1,8 @@
-"""The two changes to the sums of groups: adding rows, and merging."""
+"""The two changes to the sums of groups: adding rows, and merging.
+
+A model of raw rows may get them from files, where a key has no type. So it knows a key by its
+meaning, and 7 and "7" are one group. A model that is handed its keys takes them as they are.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -6,33 +10,32 @@ from operator import itemgetter
 
 import numpy as np
 
-from ..errors import StateError
-from ..inputs.batches import naming_errors
-from ..inputs.keys import Keys, key_order
-from ..inputs.layouts import widened
-from ..inputs.schema import Schema
-from ..inputs.time_sizes import TimeSizes
-from ..kernels.keys import number_values, sort_by_code
-from ..kernels.limits import LARGEST_SUM
-from ..kernels.rows import OutOfRange, Rows
-from ..kernels.sums import Sums
-from .group_sums import Change, GroupSums, Step
-
-# A slab's schema, the number of its first row, and its rows.
-Slab = tuple[Schema, int, Rows]
+from streamols.data.keys import Keys, key_order
+from streamols.data.layouts import widened
+from streamols.data.schema import Schema
+from streamols.data.screen import Slab, naming_errors
+from streamols.data.time_sizes import TimeSizes
+from streamols.errors import StateError
+from streamols.kernels.columns.codes import number_values, sort_by_code
+from streamols.kernels.columns.rows import OutOfRange, Rows
+from streamols.kernels.limits import LARGEST_SUM
+from streamols.models.group_sums import Change, GroupSums, Step
+from streamols.state.sums import Sums
 
 
 def with_rows(old: GroupSums, slabs: list[Slab], keys: Keys, *, checks_times: bool) -> GroupSums:
     if not slabs:
         return old
-    schema = slabs[-1][0]
+    schema = slabs[-1].schema
+    if schema.description.reads_raw_rows and (spellings := old.slots.spellings(keys.values)):
+        keys = keys.spelt_as(spellings)
     may_overflow = _may_overflow(slabs)
     sizes = old.state.time_sizes
-    if schema.options.half_life:
+    if schema.description.half_life:
         sizes = sum((TimeSizes.of(rows.times) for _, _, rows in slabs), sizes)
     if checks_times:
-        times = [(start, rows.times) for _, start, rows in slabs]
-        sizes.refuse_false_rows(times, schema.options.time_span)
+        for _, start, rows in slabs:
+            sizes.blame_false_rows(rows.times, schema.description.time_span, start)
 
     # Steps that wait hold a copy of their rows, so copy the sums if those are the smaller.
     cells = len(keys.codes) * schema.shape.inputs
@@ -66,7 +69,7 @@ def _may_overflow(slabs: list[Slab]) -> bool:
     """Check every value, and say whether any is so large that adding it might still fail."""
     try:
         for schema, _, rows in slabs:
-            rows.usable(schema.options.safe_size)
+            rows.usable(schema.description.safe_size)
     except OutOfRange:
         for schema, start, rows in slabs:
             with naming_errors(schema, start):
@@ -77,7 +80,7 @@ def _may_overflow(slabs: list[Slab]) -> bool:
 
 def _add(schema: Schema, rows: Rows, edges: np.ndarray, sums: Sums) -> None:
     with naming_errors(schema):
-        sums.add(rows, schema.options.frequency, edges)
+        sums.add(rows, schema.description.frequency, edges)
 
 
 def merged(mine: GroupSums, theirs: GroupSums) -> GroupSums:
@@ -86,25 +89,27 @@ def merged(mine: GroupSums, theirs: GroupSums) -> GroupSums:
         raise StateError(
             f"the states differ in their keys: {mine.key_names} and {theirs.key_names}"
         )
+    ledger = mine.ledger.merged(theirs.ledger)
     keys = list(theirs.slots)
     if order := key_order(theirs.key_names, mine.key_names):
         keys = list(map(itemgetter(*order), keys))  # type: ignore[arg-type]
-    if not mine.slots.keys().isdisjoint(keys):
-        mine.state.check_order_free(theirs.state)
     schema = mine.schema.union(theirs.schema)
+    if schema.description.reads_raw_rows and (spellings := mine.slots.spellings(keys)):
+        if len(set(spellings)) < len(keys):  # their own keys hold two spellings apart
+            spellings = keys
+        keys = spellings
+    if any(slot is not None for slot in map(mine.slots.get, keys)):
+        mine.state.check_order_free(theirs.state)
     added = theirs.state.sums_under(schema, copy=False)
     largest = max(sums.first.max(initial=0.0) for sums in (mine.state.sums, added))
-    is_robust = schema.options.robust  # whose fourth moments overflow long before the sums
+    is_robust = schema.description.robust  # whose fourth moments overflow long before the sums
     change = Change(mine, keys, schema, on_a_copy=is_robust or largest > LARGEST_SUM * 1e-40)
     for piece in change.result.pieces(len(keys)):
         change.add(Step(change.slots[piece], partial(_merge, schema, added.take(piece))))
     sizes = mine.state.time_sizes + theirs.state.time_sizes
-    return replace(
-        change.result,
-        state=replace(change.result.state, time_sizes=sizes),
-        key_names=mine.key_names or theirs.key_names,
-        keyless=mine.keyless + theirs.keyless,
-    )
+    state = replace(change.result.state, time_sizes=sizes, ledger=ledger)
+    result = replace(change.result, state=state, keyless=mine.keyless + theirs.keyless)
+    return result.with_key_names(mine.key_names or theirs.key_names)
 
 
 def _merge(schema: Schema, added: Sums, sums: Sums) -> None:

@@ -7,6 +7,7 @@ and whoever next looks at the sums finishes the steps that are left.
 
 from __future__ import annotations
 
+import itertools
 import weakref
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
@@ -15,10 +16,13 @@ from itertools import compress, repeat
 
 import numpy as np
 
-from ..inputs.schema import Schema
-from ..kernels.sums import Sums
-from ..solving.room import room_for
-from ..solving.state import State
+from streamols.data.keys import KeySlots
+from streamols.data.schema import Schema
+from streamols.data.time_sizes import TimeSizes
+from streamols.state.ledger import Ledger
+from streamols.state.room import room_for
+from streamols.state.state import State
+from streamols.state.sums import Sums
 
 _FLOATS_AT_ONCE = 4_000_000  # of the sums, so that a working copy stays small
 
@@ -56,8 +60,7 @@ class GroupSums:
     """
 
     state: State
-    slots: dict[Hashable, int]
-    key_names: tuple[Hashable, ...] = ()
+    slots: KeySlots = field(default_factory=KeySlots)
     keyless: int = 0
     new_keys: dict[Hashable, int] = field(default_factory=dict)
     steps: deque[Step] = field(default_factory=deque)
@@ -66,6 +69,31 @@ class GroupSums:
     @property
     def schema(self) -> Schema:
         return self.state.schema
+
+    @property
+    def time_sizes(self) -> TimeSizes:
+        return self.state.time_sizes
+
+    @property
+    def key_names(self) -> tuple[Hashable, ...]:
+        return self.schema.description.keys
+
+    def with_schema(self, schema: Schema) -> GroupSums:
+        return replace(self, state=self.state.with_schema(schema))
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.state.ledger
+
+    def with_ledger(self, ledger: Ledger) -> GroupSums:
+        return replace(self, state=self.state.with_ledger(ledger))
+
+    def with_key_names(self, names: tuple[Hashable, ...]) -> GroupSums:
+        if names == self.key_names:
+            return self
+        return self.with_schema(
+            self.schema.described_as(replace(self.schema.description, keys=names))
+        )
 
     def finish(self) -> None:
         if self.new_keys:
@@ -85,12 +113,12 @@ class GroupSums:
     def copy(self) -> GroupSums:
         state = self.used()
         copied = replace(state, sums=state.sums_under(state.schema, copy=True))
-        return GroupSums(copied, dict(self.slots), self.key_names, self.keyless)
+        return GroupSums(copied, KeySlots(self.slots), self.keyless)
 
     def without(self, gone: np.ndarray) -> GroupSums:
         kept = compress(self.slots, (~gone).tolist())
-        slots = {key: slot for slot, key in enumerate(kept)}
-        return GroupSums(self.used().slots(~gone), slots, self.key_names, self.keyless)
+        slots = KeySlots(zip(kept, itertools.count()))
+        return GroupSums(self.used().slots(~gone), slots, self.keyless)
 
     def pieces(self, count: int) -> Iterator[slice]:
         """Stretches of `count` slots, each few enough for one step."""
@@ -128,10 +156,11 @@ class Change:
         state = replace(old.state, schema=schema, sums=sums)
         self._is_private = sums is not old.state.sums
         if self._is_private:
-            slots = old.slots | new_keys if count else new_keys
-            self.result = GroupSums(state, slots, old.key_names, old.keyless)
+            slots = KeySlots(old.slots)
+            slots.update(new_keys)
+            self.result = GroupSums(state, slots, old.keyless)
         else:
-            self.result = GroupSums(state, old.slots, old.key_names, old.keyless, new_keys)
+            self.result = GroupSums(state, old.slots, old.keyless, new_keys)
 
     def add(self, step: Step) -> None:
         if self._is_private:

@@ -5,29 +5,40 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator, KeysView, Mapping
 from dataclasses import replace
 from functools import reduce
-from itertools import compress
+from itertools import compress, count
 from typing import Any, Self
 
 import numpy as np
 
-from ..errors import StateError
-from ..inputs.batches import naming_errors, read_batch, read_tables
-from ..inputs.keys import Keys, key_column, plain_key, read_keys
-from ..inputs.options import Options
-from ..inputs.schema import TIME, Schema
-from ..inputs.time_sizes import TimeSizes
-from ..inputs.values import KEY_TYPES, checked_number
-from ..kernels.rows import Rows
-from ..kernels.tally import KEYLESS, MISSING
-from ..solving.design import Reference
-from ..solving.group_fits import GroupFits
-from ..solving.state import State
-from .accumulator import Accumulator
-from .encoding import decode_name, decode_state, encode_name, encode_state, require
-from .group_changes import merged, with_rows
-from .group_sums import GroupSums
-from .model import Mergeable
-from .storage import Header
+from streamols.data.description import Description
+from streamols.data.keys import KeySlots, key_column, plain_key, read_keys
+from streamols.data.roles import Roles
+from streamols.data.schema import TIME, Schema
+from streamols.data.screen import Screened, Slab, naming_errors, read_slabs, screen_event
+from streamols.data.time_sizes import TimeSizes
+from streamols.data.values import KEY_TYPES, checked_number
+from streamols.errors import DataError, StateError
+from streamols.estimators.design import Reference
+from streamols.kernels.columns.rows import Rows
+from streamols.kernels.gram.tally import KEYLESS, MISSING
+from streamols.models.accumulator import Accumulator
+from streamols.models.group_changes import merged, with_rows
+from streamols.models.group_sums import GroupSums
+from streamols.models.model import Mergeable
+from streamols.results.group_fits import GroupFits
+from streamols.state.ledger import NOTHING_READ, Ledger
+from streamols.state.saved.codec import decode_state, encode_state, require
+from streamols.state.saved.envelope import Arrays, Header
+from streamols.state.saved.json_names import decode_name, encode_name
+from streamols.state.state import State
+
+
+def _of_part(state: State, ledger: Ledger) -> Accumulator:
+    """The accumulator of one slot, which has no keys."""
+    description = replace(state.schema.description, keys=())
+    return Accumulator.from_state(
+        replace(state, schema=state.schema.described_as(description), ledger=ledger)
+    )
 
 
 class Grouped(Mergeable[GroupSums]):
@@ -45,8 +56,13 @@ class Grouped(Mergeable[GroupSums]):
     _kind = "grouped"
 
     def __init__(self, features: Iterable[Hashable] | None = None, **options: Any) -> None:
-        schema = Schema.start(Options.checked(features, **options))
-        self._start(GroupSums(State.empty(schema, 0), {}))
+        schema = Schema.start(Description.checked(features, **options))
+        self._start(GroupSums(State.empty(schema, 0)))
+
+    @classmethod
+    def of_schema(cls, schema: Schema) -> Self:
+        """Groups with no rows yet."""
+        return cls._holding(GroupSums(State.empty(schema, 0)))
 
     @classmethod
     def _holding(cls, held: GroupSums) -> Self:
@@ -62,16 +78,21 @@ class Grouped(Mergeable[GroupSums]):
         states = {plain_key(key): part.state() for key, part in parts.items()}
         if None in states or len(states) < len(parts):
             raise StateError("each accumulator needs a key of its own, with nothing missing")
-        schemas = [state.schema for state in states.values()] or [Schema.start(Options())]
+        schemas = [state.schema for state in states.values()] or [Schema.start(Description())]
         schema = reduce(Schema.union, schemas)
+        if schema.description.reads_raw_rows and (spellings := KeySlots().spellings(list(states))):
+            joined: dict[Hashable, State] = {}
+            for key, state in zip(spellings, states.values(), strict=True):
+                joined[key] = joined[key].merged(state) if key in joined else state
+            states = joined
         whole = State.empty(schema, len(states))
         for slot, state in enumerate(states.values()):
             if state.sums.worn.size:
                 raise StateError("an accumulator that rows were taken out of cannot be a group")
             whole.sums.put([slot], state.sums_under(schema, copy=False))
         sizes = sum((state.time_sizes for state in states.values()), TimeSizes())
-        slots = {key: slot for slot, key in enumerate(states)}
-        return cls._holding(GroupSums(replace(whole, time_sizes=sizes), slots, tuple(key_names)))
+        held = GroupSums(replace(whole, time_sizes=sizes), KeySlots(zip(states, count())))
+        return cls._holding(held.with_key_names(tuple(key_names) or held.key_names))
 
     @property
     def key_names(self) -> tuple[Hashable, ...]:
@@ -81,7 +102,7 @@ class Grouped(Mergeable[GroupSums]):
     @key_names.setter
     def key_names(self, names: Iterable[Hashable]) -> None:
         with self._lock:
-            self._events.commit(replace(self._flush(), key_names=tuple(names)))
+            self._events.commit(self._flush().with_key_names(tuple(names)))
 
     def _flush(self) -> GroupSums:
         self._events.held.finish()
@@ -102,24 +123,33 @@ class Grouped(Mergeable[GroupSums]):
             if key is not None:
                 events.expect_key(key)
                 if not events.add_plain(x, y, w, t):
-                    self._add_carefully(events.read(x, y, w, t), key)
-            elif events.read(x, y, w, t).weight != 0.0:
+                    self._add_carefully(screen_event(events.schema, x, y, w, t), key)
+            elif screen_event(events.schema, x, y, w, t).weight != 0.0:
                 events.held = replace(events.held, keyless=events.held.keyless + 1)
 
     def update_many(self, keys: Any, X: Any, y: Any, w: Any = None, *, t: Any = None) -> None:
         """Learn a table, in any order. `keys` is a column, or several columns for tuple keys."""
         with self._lock:
             held = self._flush()
-            table, outcomes = read_tables(X, y)
-            slabs = list(read_batch(held.schema, table, outcomes, w, t))
-            found = read_keys(keys, table.length, held.key_names, table)
+            roles = Roles.of(X, y, w, t, keys)
+            if roles.keys is None:
+                raise DataError("keys is None; pass the key of each row")
+            slabs = list(read_slabs(held.schema, roles))
+            found = read_keys(roles.keys, held.key_names)
             held = with_rows(held, slabs, found, checks_times=True)
-            self._events.commit(replace(held, key_names=held.key_names or found.names))
+            self._events.commit(held.with_key_names(held.key_names or found.names))
             held.finish()
 
+    def _with_screened(self, held: GroupSums, screened: Screened) -> GroupSums:
+        if screened.keys is None:
+            raise ValueError("these groups do not know the names of their key columns")
+        slab = Slab(screened.schema, 0, screened.rows)
+        return with_rows(held, [slab], screened.keys, checks_times=False)
+
     def _with_events(self, schema: Schema, rows: Rows, *, are_safe: bool) -> GroupSums:
-        keys = Keys(*key_column(np.fromiter(self._events.keys, object, rows.count)), ())
-        return with_rows(self._events.held, [(schema, 0, rows)], keys, checks_times=not are_safe)
+        keys = key_column(np.fromiter(self._events.keys, object, rows.count))
+        slab = Slab(schema, 0, rows)
+        return with_rows(self._events.held, [slab], keys, checks_times=not are_safe)
 
     def keys(self) -> KeysView[Hashable]:
         """The keys, in order of first appearance."""
@@ -141,7 +171,7 @@ class Grouped(Mergeable[GroupSums]):
             held = self._flush()
             if plain_key(key) not in held.slots:
                 raise KeyError(key)
-            return Accumulator.from_state(held.state.slots([held.slots[plain_key(key)]]))
+            return _of_part(held.state.slots([held.slots[plain_key(key)]]), NOTHING_READ)
 
     def __delitem__(self, key: Any) -> None:
         if not self.drop([key]):
@@ -162,7 +192,7 @@ class Grouped(Mergeable[GroupSums]):
             with naming_errors(state.schema):
                 sums = state.sums.total()
             sums.tally[0, [MISSING, KEYLESS]] += self._events.held.keyless
-            return Accumulator.from_state(replace(state, sums=sums))
+            return _of_part(replace(state, sums=sums), state.ledger)
 
     def drop(self, keys: Any = None, *, idle_since: Any = None) -> list[Hashable]:
         """Forget and return a key, a list of them, or those with no row used from `idle_since`."""
@@ -217,26 +247,24 @@ class Grouped(Mergeable[GroupSums]):
             held.finish()
         return self
 
-    def _encode(self) -> tuple[Header, list[np.ndarray]]:
+    def _encode(self) -> tuple[Header, Arrays]:
         held = self._flush()
         header, arrays = encode_state(held.used())
         header["keys"] = list(map(encode_name, held.slots))
-        header["key_names"] = encode_name(held.key_names)
         header["keyless"] = held.keyless
         return header, arrays
 
     @classmethod
-    def _decode(cls, header: Header, numbers: np.ndarray) -> Self:
+    def _decode(cls, header: Header, arrays: Arrays) -> Self:
         keys = header["keys"]
         held = GroupSums(
-            decode_state(header, numbers, len(keys)),
-            {decode_name(key): slot for slot, key in enumerate(keys)},
-            tuple(map(decode_name, header["key_names"])),
+            decode_state(header, arrays, len(keys)),
+            KeySlots(zip(map(decode_name, keys), count())),
             int(header["keyless"]),
         )
         require(held.keyless >= 0, "a count is negative")
         require(len(held.slots) == len(keys), "a key is repeated")
-        require(not header["worn"], "groups cannot have had rows subtracted")
+        require(not held.state.sums.worn.size, "groups cannot have had rows subtracted")
         return cls._holding(held)
 
     def __repr__(self) -> str:

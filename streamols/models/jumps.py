@@ -12,10 +12,10 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..inputs.schema import TIME
-from ..inputs.time_sizes import ERASING_SPANS, are_impossibly_apart
-from ..inputs.values import is_time, to_number
-from .single import SingleModel
+from streamols.data.schema import TIME
+from streamols.data.time_sizes import ERASING_SPANS, are_impossibly_apart
+from streamols.data.values import is_time, to_number
+from streamols.models.single import SingleModel
 
 _ROWS_TO_CONFIRM = 3  # in a row, the one that jumped included
 _ROWS_TO_START_AGAIN = 16
@@ -41,7 +41,7 @@ class JumpGuard:
     def __init__(self, model: SingleModel) -> None:
         self.n_dropped = 0
         self._model = model
-        self._reach = ERASING_SPANS * model.options.time_span
+        self._reach = ERASING_SPANS * model.description.time_span
         self._clock = math.nan  # the latest time, which is slow to ask the model for
         self._waiting: list[_Waiting] = []
         self._seen = 0

@@ -7,22 +7,49 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
 from importlib import import_module
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
-from ..errors import DataError, StateError
-from ..inputs.events import Event, Events, Held
-from ..inputs.options import Options
-from ..inputs.schema import Schema
-from ..kernels.rows import Rows
-from ..kernels.tally import COUNT, LATE, MISSING
-from ..solving.figures import missing_by_column, whole
-from ..solving.state import State
-from . import storage
-from .storage import FilePath, Header
+from streamols.data.description import Description
+from streamols.data.event_buffer import Events
+from streamols.data.roles import Roles
+from streamols.data.schema import Schema
+from streamols.data.screen import Event, Screened, screen
+from streamols.data.table import TableLike
+from streamols.data.time_sizes import TimeSizes
+from streamols.errors import DataError, StateError
+from streamols.inference.figures import missing_by_column, whole
+from streamols.kernels.columns.rows import Rows
+from streamols.kernels.gram.tally import COUNT, LATE, MISSING
+from streamols.state.ledger import Ledger
+from streamols.state.saved import envelope
+from streamols.state.saved.envelope import Arrays, FilePath, Header
+from streamols.state.saved.migration import from_version_1
+from streamols.state.state import State
 
 _KINDS = {"accumulator": "Accumulator", "grouped": "Grouped", "window": "Window"}
+
+
+class Contents(Protocol):
+    """What a model holds of the rows that no longer wait. It is replaced, never changed."""
+
+    @property
+    def schema(self) -> Schema: ...
+
+    @property
+    def time_sizes(self) -> TimeSizes: ...
+
+    @property
+    def ledger(self) -> Ledger: ...
+
+    def with_schema(self, schema: Schema) -> Self:
+        """The same rows under a schema that has the same columns."""
+
+    def with_ledger(self, ledger: Ledger) -> Self: ...
+
+
+Held = TypeVar("Held", bound=Contents)
 
 
 class Model(ABC, Generic[Held]):
@@ -39,8 +66,8 @@ class Model(ABC, Generic[Held]):
         self._lock = self.lock = self._events.lock
 
     @property
-    def options(self) -> Options:
-        return self._events.schema.options
+    def description(self) -> Description:
+        return self._events.schema.description
 
     @property
     def features(self) -> tuple[Hashable, ...]:
@@ -49,6 +76,11 @@ class Model(ABC, Generic[Held]):
     @property
     def targets(self) -> tuple[Hashable, ...]:
         return tuple(target.label for target in self._events.schema.targets)
+
+    @property
+    def ledger(self) -> Ledger:
+        """How far the files and topics behind these rows have been read."""
+        return self._events.held.ledger
 
     @abstractmethod
     def state(self) -> State:
@@ -77,17 +109,47 @@ class Model(ABC, Generic[Held]):
         with self._lock:
             return missing_by_column(self._tally(), self._events.schema.input_labels)
 
+    def screen(self, table: TableLike, *, live: bool = False) -> Screened:
+        """Part some raw rows into those that this model can `add`, and the faults of the others."""
+        with self._lock:
+            held = self._flush()
+            roles = Roles.of_raw_rows(held.schema.description, table)
+            return screen(held.schema, roles, live=live, time_sizes=held.time_sizes)
+
+    def add(self, screened: Screened | None, ledger: Ledger | None = None) -> None:
+        """Learn the good rows that `screen` has just found, if any, and take a new `ledger`.
+
+        Both happen in one step, so the ledger always covers exactly the rows that are in the sums.
+        """
+        with self._lock:
+            held = self._flush()
+            if screened is not None:
+                if held.schema is not screened.old_schema:
+                    raise ValueError("the model has changed since these rows were screened")
+                held = self._with_screened(held, screened)
+            self._events.commit(held if ledger is None else held.with_ledger(ledger))
+
+    def describe_as(self, description: Description) -> None:
+        """Take a description that differs only in its names of columns or its method."""
+        with self._lock:
+            held = self._flush()
+            held.schema.description.require_same_sums(description, held.schema.level_columns)
+            self._events.commit(held.with_schema(held.schema.described_as(description)))
+
+    @abstractmethod
+    def _with_screened(self, held: Held, screened: Screened) -> Held: ...
+
     @abstractmethod
     def _with_events(self, schema: Schema, rows: Rows, *, are_safe: bool) -> Held:
         """What is held, with some single events added. Unless they `are_safe`, it may refuse."""
 
     @abstractmethod
-    def _encode(self) -> tuple[Header, list[np.ndarray]]:
+    def _encode(self) -> tuple[Header, Arrays]:
         """The model as a header and arrays that later updates will not change."""
 
     @classmethod
     @abstractmethod
-    def _decode(cls, header: Header, numbers: np.ndarray) -> Self: ...
+    def _decode(cls, header: Header, arrays: Arrays) -> Self: ...
 
     def _flush(self) -> Held:
         """What is held, once the waiting events have joined it."""
@@ -116,7 +178,7 @@ class Model(ABC, Generic[Held]):
     def _pieces(self, notes: Header | None) -> list[Any]:
         self._flush()
         header, arrays = self._encode()
-        return storage.pack(
+        return envelope.pack(
             {"kind": self._kind} | header | ({"notes": notes} if notes else {}), arrays
         )
 
@@ -128,7 +190,7 @@ class Model(ABC, Generic[Held]):
     def save(self, path: FilePath, notes: Header | None = None) -> None:
         """Write the state atomically and durably: a crash leaves the old file or the new."""
         with self._lock:
-            storage.write_atomically(path, self._pieces(notes))
+            envelope.write_atomically(path, self._pieces(notes))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return from_bytes, (self.to_bytes(),)
@@ -187,10 +249,14 @@ def _model_class(kind: str) -> Any:
 
 def open_state(data: bytes) -> tuple[Any, Header]:
     """A saved model, and the notes that were saved with it."""
-    text, numbers = storage.unpack(data)
+    version, text, numbers = envelope.unpack(data)
     try:
         header = json.loads(text)
-        return _model_class(header["kind"])._decode(header, numbers), dict(header.get("notes", {}))
+        if version == 1:
+            header, arrays = from_version_1(header, numbers)
+        else:
+            arrays = envelope.split_numbers(numbers, header["arrays"])
+        return _model_class(header["kind"])._decode(header, arrays), dict(header.get("notes", {}))
     except (
         ArithmeticError,
         AttributeError,
@@ -205,7 +271,7 @@ def open_state(data: bytes) -> tuple[Any, Header]:
 def open_state_file(path: FilePath) -> tuple[Any, Header]:
     try:
         with Path(path).open("rb") as file:
-            storage.check_magic(file.peek(1))  # before reading what may be gigabytes of data
+            envelope.check_magic(file.peek(1))  # before reading what may be gigabytes of data
             return open_state(file.read())
     except StateError as error:
         raise StateError(f"{path}: {error}") from None

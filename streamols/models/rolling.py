@@ -7,18 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import DataError
-from ..inputs.batches import naming_errors, read_batch, read_tables
-from ..inputs.keys import Keys, read_keys
-from ..inputs.options import Options, Span, window_lengths
-from ..inputs.schema import TIME, Schema
-from ..kernels.clocks import scan_times
-from ..kernels.history import History
-from ..kernels.keys import sort_by_code
-from ..kernels.rows import Rows
-from ..solving.design import Reference, choose_design
-from ..solving.state import check_not_tiny
-from .path import Path
+from streamols.data.description import Description
+from streamols.data.keys import Keys, read_keys
+from streamols.data.roles import Roles
+from streamols.data.schema import TIME, Schema
+from streamols.data.screen import naming_errors, read_slabs
+from streamols.data.spans import Span, window_lengths
+from streamols.errors import DataError
+from streamols.estimators.design import Reference, choose_design
+from streamols.kernels.columns.codes import sort_by_code
+from streamols.kernels.columns.rows import Rows
+from streamols.kernels.gram.clocks import scan_times
+from streamols.kernels.window.history import History
+from streamols.results.path import Path
+from streamols.state.state import check_not_tiny
 
 
 def rolling(
@@ -62,12 +64,12 @@ def rolling(
         raise ValueError("duration= needs the times of the rows, as t=")
     if min_rows is not None and not (isinstance(min_rows, int | np.integer) and min_rows >= 0):
         raise ValueError(f"min_rows must be a whole number that is not negative, not {min_rows!r}")
-    options = Options.checked(
+    options = Description.checked(
         intercept=intercept, categories=categories, weights=weights, half_life=half_life
     ).with_duration(duration)
-    table, outcomes = read_tables(X, y)
-    ((schema, _, rows),) = read_batch(Schema.start(options), table, outcomes, w, t, whole=True)
-    keys = None if by is None else read_keys(by, rows.count, beside=table)
+    roles = Roles.of(X, y, w, t, by)
+    ((schema, _, rows),) = read_slabs(Schema.start(options), roles, whole=True)
+    keys = None if roles.keys is None else read_keys(roles.keys)
     if len(schema.targets) > 1:
         raise DataError("rolling takes one target at a time")
     history, edges = _history(schema, rows, keys, size, span)
@@ -78,7 +80,7 @@ def _history(
     schema: Schema, rows: Rows, keys: Keys | None, size: int, span: float
 ) -> tuple[History, np.ndarray]:
     """The rows sorted by key, with each one's window. Rows with no key come first, unused."""
-    count, half_life = rows.count, schema.options.half_life or 0.0
+    count, half_life = rows.count, schema.description.half_life or 0.0
     with naming_errors(schema):
         used = rows.usable()
     order = np.arange(count)
@@ -102,7 +104,7 @@ def _history(
         clocks = np.cumsum(used > 0.0, dtype=np.float64)
     if size:
         np.maximum(starts, np.arange(1 - size, count + 1 - size), out=starts)
-    shape, frequency = schema.shape, schema.options.frequency
+    shape, frequency = schema.shape, schema.description.frequency
     return History(
         matrix, used, clocks, starts, order, shape.numbers, shape.columns, half_life, frequency
     ), edges

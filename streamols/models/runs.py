@@ -15,13 +15,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..inputs.schema import Schema
-from ..kernels.rows import Rows
-from ..solving.state import State
+from streamols.data.schema import Schema
+from streamols.kernels.columns.rows import Rows
+from streamols.state.state import State
 
 
 def _rows(schema: Schema, matrix: np.ndarray) -> Rows:
-    has_time = bool(schema.options.half_life) or bool(np.isnan(matrix[:, -2]).any())
+    has_time = bool(schema.description.half_life) or bool(np.isnan(matrix[:, -2]).any())
     is_weighted = bool((matrix[:, -3] != 1.0).any())
     return Rows.from_matrix(matrix[:, :-1], weighted=is_weighted, timed=has_time)
 

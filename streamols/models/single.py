@@ -8,12 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..inputs.events import Event, Held
-from ..kernels.doubled import Doubled
-from ..solving.design import Reference, choose_design
-from ..solving.estimate import products
-from ..solving.fit import Fit
-from .model import Model
+from streamols.data.screen import Event, screen_event
+from streamols.estimators.design import Reference, choose_design
+from streamols.estimators.estimate import products
+from streamols.kernels.ldl.doubled import Doubled
+from streamols.models.model import Held, Model
+from streamols.results.fit import Fit
 
 
 class SingleModel(Model[Held]):
@@ -29,8 +29,8 @@ class SingleModel(Model[Held]):
         with self._lock:
             self._flush()
             header, arrays = self._encode()
-            header["options"]["sparse"] = True
-            return self._decode(header, np.concatenate([array.ravel() for array in arrays]))
+            header["description"]["sparse"] = True
+            return self._decode(header, arrays)
 
     def update(self, x: Any, y: Any, w: Any = 1.0, *, t: Any = None) -> None:
         """Learn one row. `x` is a mapping, a sequence or one number; so is `y`."""
@@ -39,12 +39,12 @@ class SingleModel(Model[Held]):
                 self._add_carefully(self._read_event(x, y, w, t))
 
     def _read_event(self, x: Any, y: Any, w: Any, t: Any) -> Event:
-        return self._events.read(x, y, w, t)
+        return screen_event(self._events.schema, x, y, w, t)
 
     def check(self, x: Any, y: Any, w: Any = 1.0, *, t: Any = None) -> None:
         """Raise `DataError` if a row breaks a rule for data, without learning it."""
         with self._lock:
-            self._events.read(x, y, w, t)
+            screen_event(self._events.schema, x, y, w, t)
 
     def solve(
         self,

@@ -8,20 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from ..inputs.batches import positional_names
-from ..inputs.events import as_mapping, feature_fields
-from ..inputs.schema import Lookup
-from ..kernels import rotations, tracking
-from ..kernels.fields import Fields
-from ..kernels.rotations import CATEGORY, COMPLETE_CATEGORY, HEADER
-from ..kernels.tally import COUNT
-from ..solving import figures
-from ..solving.design import Design
-from ..solving.estimate import check_penalty, factor_of
-from ..solving.projection import NewRows
-from ..solving.state import State
-from .single import SingleModel
-from .window import Window
+from streamols.data.event_buffer import feature_fields
+from streamols.data.names import positional_names
+from streamols.data.schema import Lookup
+from streamols.data.screen import as_mapping
+from streamols.estimators.design import Design
+from streamols.estimators.estimate import check_penalty, factor_of
+from streamols.estimators.new_rows import NewRows
+from streamols.inference import figures
+from streamols.kernels.gram.tally import COUNT
+from streamols.kernels.pyobjects.fields import Fields
+from streamols.kernels.window import follow, rotations
+from streamols.kernels.window.rotations import CATEGORY, COMPLETE_CATEGORY, HEADER
+from streamols.models.single import SingleModel
+from streamols.models.window import Window
+from streamols.state.state import State
 
 
 class Tracker:
@@ -43,7 +44,7 @@ class Tracker:
     def __init__(self, model: SingleModel, ridge: float = 0.0) -> None:
         self.model, self.ridge = model, check_penalty(ridge, "ridge")
         self._lock, self._events = model._lock, model._events
-        self._follows = not (model.options.half_life and (ridge or isinstance(model, Window)))
+        self._follows = not (model.description.half_life and (ridge or isinstance(model, Window)))
         self._epoch = -1
         self._design: Design | None = None
 
@@ -122,7 +123,7 @@ class Tracker:
             self.predict(x)
             work, terms = self._work, len(self._kept)
             mean, leverage = float(work[HEADER + at]), float(work[rotations.LEVERAGE])
-            if not (self.ridge or self.model.options.half_life):
+            if not (self.ridge or self.model.description.half_life):
                 freedom = float(work[rotations.COUNT]) - self._rank
                 if freedom <= 0:
                     return mean, math.nan, math.nan
@@ -167,7 +168,7 @@ class Tracker:
 
     def _rebuild(self) -> None:
         self._epoch, state = -1, self.model.state()
-        schema, sums, options = state.schema, state.sums, state.schema.options
+        schema, sums, options = state.schema, state.sums, state.schema.description
         design = self._design
         if design is None or design.schema is not schema or design.labels:
             first = schema.targets[0].label if schema.targets else None
@@ -197,7 +198,7 @@ class Tracker:
         self._has_aliased_terms = self._rank < len(design.terms)
         # No event can be waiting until there is a target, and the first one starts a new epoch.
         events = self._events.buffer if schema.targets else self._events.buffer[:0]
-        self._kernel = tracking.predictor.bind(
+        self._kernel = follow.predictor.bind(
             work=self._work, events=events, departures=self._leaving, fields=self._table
         )
         self._epoch = self._events.epoch

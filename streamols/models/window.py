@@ -8,19 +8,27 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from ..errors import StateError
-from ..inputs.batches import naming_errors, read_batch, read_tables
-from ..inputs.events import Event
-from ..inputs.options import Options
-from ..inputs.schema import Schema
-from ..inputs.spans import Span, window_lengths
-from ..kernels.rotations import Departures
-from ..kernels.rows import Rows
-from ..solving.state import State
-from .encoding import decode_schema, decode_time_sizes, encode_schema, encode_time_sizes, require
-from .single import SingleModel
-from .storage import Header
-from .window_rows import POSITION, WEIGHT, WindowRows
+from streamols.data.description import Description
+from streamols.data.roles import Roles
+from streamols.data.schema import Schema
+from streamols.data.screen import Event, Screened, naming_errors, read_slabs
+from streamols.data.spans import Span, window_lengths
+from streamols.errors import StateError
+from streamols.kernels.columns.rows import Rows
+from streamols.kernels.window.rotations import Departures
+from streamols.models.single import SingleModel
+from streamols.models.window_rows import POSITION, WEIGHT, WindowRows
+from streamols.state.saved.codec import (
+    decode_ledger,
+    decode_schema,
+    decode_time_sizes,
+    encode_ledger,
+    encode_schema,
+    encode_time_sizes,
+    require,
+)
+from streamols.state.saved.envelope import Arrays, Header
+from streamols.state.state import State
 
 
 class Window(SingleModel[WindowRows]):
@@ -49,7 +57,7 @@ class Window(SingleModel[WindowRows]):
         if (size is None) == (duration is None):
             raise ValueError("a Window needs either size= or duration=")
         rows, _ = window_lengths(size, duration, "size")
-        schema = Schema.start(Options.checked(features, **options).with_duration(duration))
+        schema = Schema.start(Description.checked(features, **options).with_duration(duration))
         self._start(WindowRows.empty(schema, rows))
 
     @property
@@ -72,19 +80,23 @@ class Window(SingleModel[WindowRows]):
         with self._lock:
             self._prune()
             held = self._flush()
-            times = []
-            for schema, start, rows in read_batch(held.schema, *read_tables(X, y), w, t):
-                with naming_errors(schema, start):
-                    rows.usable()
-                held = held.with_rows(schema, rows)
-                times.append((start, rows.times))
-            held.time_sizes.refuse_false_rows(times, self.options.time_span)
+            times = {}
+            for slab in read_slabs(held.schema, Roles.of(X, y, w, t)):
+                with naming_errors(slab.schema, slab.start):
+                    slab.rows.usable()
+                held = held.with_rows(slab.schema, slab.rows)
+                times[slab.start] = slab.rows.times
+            for start, some_times in times.items():  # only now are all the times counted
+                held.time_sizes.blame_false_rows(some_times, self.description.time_span, start)
             self._events.commit(held)
+
+    def _with_screened(self, held: WindowRows, screened: Screened) -> WindowRows:
+        return held.with_rows(screened.schema, screened.rows)
 
     def _with_events(self, schema: Schema, rows: Rows, *, are_safe: bool) -> WindowRows:
         held = self._events.held.with_rows(schema, rows)
         if not are_safe:
-            held.time_sizes.refuse_false_rows([(0, rows.times)], schema.options.time_span)
+            held.time_sizes.blame_false_rows(rows.times, schema.description.time_span)
         return held
 
     def _read_event(self, x: Any, y: Any, w: Any, t: Any) -> Event:
@@ -94,12 +106,14 @@ class Window(SingleModel[WindowRows]):
     def _prune(self) -> None:
         """Whenever the columns have doubled, forget levels and sparse features that have left."""
         schema = self._events.schema
-        if len(schema.kinds) + len(schema.levels) >= self._events.held.columns_to_prune_at:
+        if len(schema.column_types) + len(schema.levels) >= self._events.held.columns_to_prune_at:
             self._events.commit(self._flush().pruned())
 
     def clear(self) -> None:
         with self._lock:
-            self._events.commit(WindowRows.empty(self._events.schema, self.size))
+            self._events.commit(
+                WindowRows.empty(self._events.schema, self.size).with_ledger(self.ledger)
+            )
 
     def departures(self) -> Departures:
         """What a `Tracker` needs to follow the window without solving it."""
@@ -111,26 +125,36 @@ class Window(SingleModel[WindowRows]):
 
     __radd__ = __add__
 
-    def _encode(self) -> tuple[Header, list[np.ndarray]]:
+    def _encode(self) -> tuple[Header, Arrays]:
         held = self._flush()
         header = encode_schema(held.schema) | encode_time_sizes(held.time_sizes)
-        header |= {"size": held.size, "duration": held.duration}
+        header |= encode_ledger(held.ledger)
+        header["size"] = held.size
         marks = np.array([held.now, held.cutoff, held.used, held.late])
-        return header, [marks, *held.runs.matrices()]
+        return header, {"marks": marks, "rows": held.matrix()}
 
     @classmethod
-    def _decode(cls, header: Header, numbers: np.ndarray) -> Self:
-        window = cls(size=header["size"] or None, duration=header["duration"] or None)
+    def _decode(cls, header: Header, arrays: Arrays) -> Self:
         schema = decode_schema(header)
-        now, cutoff, used, late = marks = numbers[:4].tolist()
+        window = cls(size=header["size"] or None, duration=schema.description.duration)
+        now, cutoff, used, late = marks = arrays["marks"].tolist()
         require(all(mark < math.inf for mark in marks) and min(used, late) >= 0, "a bad clock")
-        matrix = np.array(numbers[4:].reshape(-1, schema.shape.inputs + 1), np.float64)
+        matrix = np.array(arrays["rows"], np.float64)
+        require(matrix.shape[1:] == (schema.shape.inputs + 1,), "the rows do not fit the columns")
         Rows.from_matrix(matrix[:, :POSITION], weighted=True, timed=True).usable()
         codes = np.nan_to_num(matrix[:, len(schema.numbers) : WEIGHT])
         require(np.isin(codes, np.arange(len(schema.levels) + 1)).all(), "a stray level")
         require((matrix[:, POSITION] > cutoff).all(), "a row outside the window")
-        sizes = decode_time_sizes(header)
-        held = WindowRows(schema, window.size, now, cutoff, used, late, time_sizes=sizes)
+        held = WindowRows(
+            schema,
+            window.size,
+            now,
+            cutoff,
+            used,
+            late,
+            time_sizes=decode_time_sizes(header),
+            ledger=decode_ledger(header),
+        )
         held.runs.add(matrix)
         window._start(held)
         return window

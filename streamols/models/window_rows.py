@@ -8,17 +8,18 @@ from functools import cached_property
 
 import numpy as np
 
-from ..inputs.batches import named
-from ..inputs.layouts import narrowed, widened
-from ..inputs.schema import Schema
-from ..inputs.time_sizes import TimeSizes
-from ..kernels.adding import Overflow
-from ..kernels.clocks import cutoffs
-from ..kernels.rotations import Departures
-from ..kernels.rows import OutOfRange, Rows
-from ..kernels.tally import LATE
-from ..solving.state import State
-from .runs import Runs
+from streamols.data.layouts import narrowed, widened
+from streamols.data.schema import Schema
+from streamols.data.screen import named
+from streamols.data.time_sizes import TimeSizes
+from streamols.kernels.columns.rows import OutOfRange, Rows
+from streamols.kernels.gram.clocks import cutoffs
+from streamols.kernels.gram.parallel import Overflow
+from streamols.kernels.gram.tally import LATE
+from streamols.kernels.window.rotations import Departures
+from streamols.models.runs import Runs
+from streamols.state.ledger import NOTHING_READ, Ledger
+from streamols.state.state import State
 
 WEIGHT, TIME, POSITION = -3, -2, -1  # the last columns of the rows that are held
 _DEPARTURES_AT_ONCE = 512
@@ -42,6 +43,7 @@ class WindowRows:
     late: float = 0.0
     runs: Runs = field(default_factory=Runs)
     time_sizes: TimeSizes = field(default_factory=TimeSizes)
+    ledger: Ledger = NOTHING_READ
     columns_to_prune_at: int = 16
 
     @classmethod
@@ -50,7 +52,13 @@ class WindowRows:
 
     @property
     def duration(self) -> float:
-        return self.schema.options.duration or 0.0
+        return self.schema.description.duration or 0.0
+
+    def with_schema(self, schema: Schema) -> WindowRows:
+        return replace(self, schema=schema)
+
+    def with_ledger(self, ledger: Ledger) -> WindowRows:
+        return replace(self, ledger=ledger)
 
     def with_rows(self, schema: Schema, rows: Rows) -> WindowRows:
         _refuse_overflow(schema, rows)
@@ -61,7 +69,7 @@ class WindowRows:
         if not rows.count:
             return moved
         matrix = rows.matrix(spare=1)
-        if schema.options.half_life and not schema.timed:
+        if schema.description.half_life and not schema.timed:
             matrix[:, TIME] = self.used + np.cumsum(rows.usable() > 0.0)
             moved = replace(moved, used=float(matrix[-1, TIME]))
         elif schema.timed:
@@ -91,16 +99,20 @@ class WindowRows:
             late += np.count_nonzero(is_late & (rows.usable() > 0.0))
         return replace(self, now=now, cutoff=float(limits[-1]), late=late)
 
+    def matrix(self) -> np.ndarray:
+        """The rows that are in the window."""
+        return self._stacked(self.runs.matrices())
+
     def _stacked(self, matrices: list[np.ndarray]) -> np.ndarray:
         return np.concatenate([np.empty((0, self.schema.shape.inputs + 1)), *matrices])
 
     def pruned(self) -> WindowRows:
         """Without the levels and sparse features that have left."""
-        schema, matrix = narrowed(self.schema, self._stacked(self.runs.matrices()))
+        schema, matrix = narrowed(self.schema, self.matrix())
         runs = Runs()
         runs.add(matrix)
-        columns = len(schema.kinds) + len(schema.levels)
-        halfway_to_limit = (columns + schema.options.most_columns) // 2 + 1
+        columns = len(schema.column_types) + len(schema.levels)
+        halfway_to_limit = (columns + schema.description.most_columns) // 2 + 1
         next_time = min(max(2 * columns, 16), halfway_to_limit)
         return replace(self, schema=schema, runs=runs, columns_to_prune_at=next_time)
 
@@ -114,6 +126,7 @@ class WindowRows:
             replace(state.sums, tally=tally),
             is_window=True,
             time_sizes=self.time_sizes,
+            ledger=self.ledger,
             window_end=-math.inf if self.size else self.now,
         )
 
@@ -129,7 +142,7 @@ class WindowRows:
 
 def _refuse_overflow(schema: Schema, rows: Rows) -> None:
     """Rows are summed only when solving, too late to refuse one whose products overflow."""
-    if not schema.options.robust:
+    if not schema.description.robust:
         return
     try:
         replace(rows, times=None).usable(_LARGEST_IF_ROBUST)

@@ -6,13 +6,7 @@ from apache_beam.ml.inference.base import RunInference
 from apache_beam.transforms.window import FixedWindows
 
 import streamols as so
-from streamols.beam import (
-    FitGlobally,
-    FitPerKey,
-    OLSModelHandler,
-    ReadState,
-    WriteState,
-)
+from streamols.beam import FitGlobally, FitPerKey, OLSModelHandler, ReadState, WriteState
 from streamols.river import OLSRegressor
 from tests.beam.support import B, assert_same_fit, one_accumulator, over, random_rows, run
 

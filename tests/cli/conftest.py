@@ -11,16 +11,17 @@ import pytest
 
 import streamols as so
 from streamols.cli import run
-from streamols.cli.sources import columnar, passes
+from streamols.sources.files import columnar, passes
 
 ROOT = Path(__file__).parents[2]
 
 # The real program, but in small blocks, so that a short file gives many moments to be killed at.
 IN_SMALL_BLOCKS = """
 from streamols.cli import main
-from streamols.cli.sources import columnar, kafka, passes
+from streamols.sources.files import columnar, passes
+from streamols.sources.kafka import topic
 passes.BLOCK = passes._FIRST_BLOCK = columnar._CELLS_AT_ONCE = 2000
-kafka._EVENTS_AT_ONCE = 40
+topic._EVENTS_AT_ONCE = 40
 main()
 """
 

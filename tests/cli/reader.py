@@ -1,9 +1,9 @@
 """`fit` taken a batch at a time in this process, so that a test decides what happens between."""
 
 from streamols.cli.learning import Learner
-from streamols.cli.sources.feed import Feed
-from streamols.cli.sources.settings import Settings
 from streamols.cli.spec import Spec
+from streamols.sources.feed import Feed
+from streamols.sources.settings import Settings
 
 
 class Reader:

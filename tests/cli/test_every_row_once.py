@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from streamols.cli.sources import passes
 from streamols.cli.states import Saved
+from streamols.sources.files import passes
+from streamols.state.saved.codec import encode_ledger
 from tests.cli.reader import Reader
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="renames open files, and makes links")
@@ -229,7 +230,7 @@ def test_a_mark_stays_small(cli):
     for n in range(30):
         append("a", lines([n]))
         cli.ok(f"fit a {FIT}")
-    assert len(str(Saved.open("s").ledger.to_json())) < 1500
+    assert encode_ledger(len(str(Saved.open("s").ledger))) < 1500
 
 
 class World:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import streamols as so
-from streamols.cli.sources import passes
+from streamols.sources.files import passes
 
 FIT = "fit a -y y -x x --state s"
 NUMBERS = list(range(1000))

@@ -14,7 +14,6 @@ import pytest
 import streamols as so
 from streamols.cli import run
 from streamols.cli.commands import streamols
-from streamols.models.model import open_state_file
 
 MODEL = "a.csv -y y -x x --time t"
 DAYS = np.arange(20)
@@ -113,9 +112,9 @@ def test_milliseconds_on_a_live_source_are_one_error(cli, command):
 def test_a_state_that_did_not_record_its_unit_continues_in_seconds(cli):
     write_rows(DATES)
     cli.ok(f"fit {MODEL} --half-life 7d --state s")
-    model, notes = open_state_file("s")
-    del notes["cli"]["spec"]["half_life_has_unit"]
-    model.save("s", notes)
+    model = so.load("s")
+    model.describe_as(model.description.in_any_unit())
+    model.save("s")
     Path("a.csv").write_text(Path("a.csv").read_text() + "2024-01-21,1,2,0\n")
     assert cli.json(f"fit {MODEL} --half-life 604800 --state s")["nobs"] == 21
-    assert so.load("s").options.half_life == 604_800
+    assert so.load("s").description.half_life == 604_800

@@ -26,8 +26,8 @@ from confluent_kafka.admin import (
     ResourceType,
 )
 
-from streamols.cli.sources import kafka_client
-from streamols.cli.sources.partitions import PartitionMark
+from streamols.sources.kafka import client
+from streamols.sources.kafka.partition_mark import PartitionMark
 
 MODEL = "-y y -x x,z,g"
 
@@ -213,7 +213,7 @@ def test_secrets_are_never_saved_or_printed(cli, sample, monkeypatch):
     Path("client").write_text("# ours\nsasl.password = hunter2\n")
     outcomes = [cli(f"fit {topic.address} {MODEL} --no-follow --state s --kafka-config client")]
     assert outcomes[0].status == 0 and b"hunter2" not in Path("s").read_bytes()
-    monkeypatch.setattr(kafka_client, "_TIMEOUT_SECONDS", 0.3)
+    monkeypatch.setattr(client, "_TIMEOUT_SECONDS", 0.3)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         for source, message in [

@@ -11,7 +11,7 @@ from confluent_kafka.admin import (
     UserScramCredentialUpsertion,
 )
 
-from streamols.cli.sources.kafka_client import Client
+from streamols.sources.kafka.client import Client
 from tests.cli.test_kafka import (
     MODEL,
     Topic,

@@ -15,8 +15,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from streamols.reading.delimited import Delimited
-from streamols.reading.records import scan
+from streamols.sources.text.delimited import Delimited
+from streamols.sources.text.record_bounds import scan
 
 FIT = "fit data -y y -x x,z,g"
 pytestmark = pytest.mark.usefixtures("small_blocks")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numba.core.caching import IndexDataCacheFile
 
-from streamols.kernels.caching import KernelCache, sources_checksum
+from streamols.kernels.disk_cache import KernelCache, sources_checksum
 
 # river's check of memory use walks into numba, and trips over the remains of a freed dispatcher.
 KEPT_ALIVE = []

@@ -5,13 +5,13 @@ from typing import Annotated, NamedTuple
 import numpy as np
 import pytest
 
-from streamols.kernels.clocks import decay_factors
-from streamols.kernels.compiling import entry_point, kernel
-from streamols.kernels.fields import Field, Fields, event_reader
+from streamols.kernels.columns.rows import Rows, column_of, columns_of
+from streamols.kernels.compiler import entry_point, kernel
 from streamols.kernels.gate import Floats, GateError
-from streamols.kernels.many_solves import new_batch, solve_records
-from streamols.kernels.records import merge_all
-from streamols.kernels.rows import Rows, column_of, columns_of
+from streamols.kernels.gram.clocks import decay_factors
+from streamols.kernels.gram.records import merge_all
+from streamols.kernels.ldl.many_solves import new_batch, solve_records
+from streamols.kernels.pyobjects.fields import Field, Fields, event_reader
 
 
 class Loose(NamedTuple):

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import streamols as so
-from streamols.models import storage
+from streamols.state.saved import envelope
 
 SECONDS_EACH, MORE_BYTES = 10, 1 << 29
 ODD_VALUES = [None, True, -1, 0, 1, 2, 2**31, 2**70, 1.5, "", "text", "x", "window", "grouped"]
@@ -38,18 +38,20 @@ def damaged_json(item, rng):
 
 
 def damaged(data, rng):
-    text, numbers = storage.unpack(data)
+    version, text, numbers = envelope.unpack(data)
     header, numbers = json.loads(text), numbers.copy()
     if (chance := rng.random()) < 0.4:
         header = damaged_json(header, rng)
     elif chance < 0.5:
-        header["options"][rng.choice(OPTIONS)] = rng.choice(ODD_VALUES)
+        header["options" if version == 1 else "description"][rng.choice(OPTIONS)] = rng.choice(
+            ODD_VALUES
+        )
     elif chance < 0.55:
         numbers = np.resize(numbers, rng.randrange(2 * len(numbers)))
     else:
         for _ in range(rng.choice([1, 1, 3])):
             numbers[rng.randrange(len(numbers))] = rng.choice(ODD_NUMBERS)
-    return b"".join(storage.pack(header, [numbers]))
+    return b"".join(envelope.seal(version, header, [numbers]))
 
 
 def use(model):

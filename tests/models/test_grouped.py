@@ -11,8 +11,8 @@ import pytest
 from pytest import approx
 
 import streamols as so
-from streamols.inputs import batches
-from streamols.solving import room
+from streamols.data import screen
+from streamols.state import room
 from tests.oracles import BX, BY, assert_digits, assert_same_fit, learned, weather
 
 
@@ -102,7 +102,7 @@ def test_slabs_levels_and_keys_that_arrive_late(monkeypatch):
     frame = weather().sort_values("origin")
     arguments = frame["time_hour"].str[:7], frame[["temp", "origin"]], frame["humid"]
     expected = grouped(*arguments).solve()
-    monkeypatch.setattr(batches, "_SLAB_CELLS", 1)
+    monkeypatch.setattr(screen, "_CELLS_IN_A_SLAB", 1)
     for key, fit in grouped(*arguments).solve().items():
         assert_same_fit(fit, expected[key])
 

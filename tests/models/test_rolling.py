@@ -114,7 +114,7 @@ def test_a_thread_may_start_anywhere_in_a_history(half_life, weights, monkeypatc
     expected = [whole.beta, whole.forecast, whole.stderr, whole.nobs]
     starts = range(0, 600, 50)
     monkeypatch.setattr(
-        "streamols.models.path.in_parts", lambda work, *_: [work(at, at + 50) for at in starts]
+        "streamols.results.path.in_parts", lambda work, *_: [work(at, at + 50) for at in starts]
     )
     path = so.rolling(X, y, w=w, **options)
     for found, wanted in zip(

@@ -64,8 +64,8 @@ def test_foreign_and_newer_files(tmp_path):
     with pytest.raises(so.StateError, match=r"data\.csv: not a streamols state"):
         so.load(path)
     data = learned(BX, BY).to_bytes()
-    with pytest.raises(so.StateError, match="version 2, newer"):
-        so.from_bytes(data[:8] + b"\x02" + data[9:])
+    with pytest.raises(so.StateError, match="version 3, newer"):
+        so.from_bytes(data[:8] + b"\x03" + data[9:])
 
 
 def test_a_failed_save_leaves_the_old_file_and_no_litter(tmp_path, monkeypatch):

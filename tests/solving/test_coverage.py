@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import streamols as so
-from streamols.solving.sequential import Sequential
+from streamols.inference.sequential import Sequential
 
 LEVEL = 0.8
 RUNS = 200

@@ -1,1 +1,0 @@
-"""Where rows come from, and how far each place has been read."""

@@ -1,0 +1,230 @@
+"""Single events, checked at once and buffered, since a kernel call costs more than a row does.
+
+A buffered row is the weight, the time, the targets, and the features in order of arrival, so the
+rows stay valid when the schema grows. Absent slots are 0.
+"""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+
+from streamols.data.roles import column_names
+from streamols.data.schema import NUMERIC, TIME, WEIGHT, ColumnType, Draft, Schema, Settled
+from streamols.data.screen import Event
+from streamols.data.spans import LAST_SECOND, Unit, check_datetimes_suit
+from streamols.data.table import Table
+from streamols.data.time_sizes import LEAST_CALENDAR_TIME
+from streamols.data.values import checked_number, is_time
+from streamols.errors import DataError
+from streamols.kernels.columns.rows import Rows, columns_of
+from streamols.kernels.pyobjects.fields import Field, Fields, event_reader
+
+FIRST_SLOT = 2
+CAPACITY = 4096
+
+
+def feature_fields(draft: Draft) -> list[Field]:
+    """How a kernel is to read each feature, with the draft's rules for all but plain numbers."""
+    schema, convert = draft.schema, draft.cell
+    absent = 0.0 if schema.description.sparse else math.nan
+    return [Field(f, convert, absent, schema.column_types[f] in NUMERIC) for f in schema.features]
+
+
+def _number(name: Hashable, value: Any) -> float:
+    return checked_number(value, name)
+
+
+def _own_time(name: Hashable, value: Any) -> float:
+    """A time for a model whose span is a bare number."""
+    if is_time(value):
+        check_datetimes_suit([Unit.OWN], name)
+    return checked_number(value, name)
+
+
+def _slots(schema: Schema) -> dict[Hashable, int]:
+    names = [*schema.targets, *schema.features]
+    return {name: at for at, name in enumerate(names, FIRST_SLOT)}
+
+
+class HasSchema(Protocol):
+    @property
+    def schema(self) -> Schema: ...
+
+
+Held = TypeVar("Held", bound=HasSchema)
+
+
+class Events(Generic[Held]):
+    """All that a model knows: what it has `held` so far, and the rows that wait to join that.
+
+    Each change takes effect in one statement that only assigns attributes. CPython handles a signal
+    at a call or a loop, so never inside such a statement, and an interrupt finds the rows either
+    waiting or held, never both or neither.
+    """
+
+    # Set once there is a row, and until then unused: the quick path has no room.
+    _slots: dict[Hashable, int]
+    _read: Callable[..., bool]
+    _table: np.ndarray
+    _first_feature: int
+    _ignores_strays: bool
+    _all_numbers: bool
+
+    def __init__(self, held: Held) -> None:
+        self.held = held
+        self.schema = held.schema  # covers the waiting rows too
+        self.count = 0
+        self.buffer = np.empty((0, FIRST_SLOT))
+        self.keys: list[Hashable] = []  # of each row, where rows are grouped
+        self.epoch = 0  # changes when the rows are cleared or the schema grows
+        self.lock = threading.RLock()  # the model's own
+        self._timed = False
+        self._safe_size = held.schema.description.safe_size
+        forgets = held.schema.description.time_span < math.inf
+        self._safe_time = LEAST_CALENDAR_TIME if forgets else math.inf
+        self._adopted: Schema | None = None
+        self.disarm()
+
+    def disarm(self) -> None:
+        """Send the next event down the careful path."""
+        self._room = 0
+
+    def add_plain(self, x: Any, y: Any, w: Any, t: Any) -> bool:
+        """The quick path, for an event with nothing new in it. Says whether it took the event."""
+        with self.lock:
+            count = self.count
+            if count >= self._room or (t is None) is self._timed:
+                return False
+            if type(x) is np.ndarray and x.ndim == 1 and x.dtype == float:
+                x = x.tolist()
+            try:
+                is_read = self._read(
+                    self.buffer, count, self._table, self._first_feature, self._ignores_strays,
+                    self._safe_size, x, y, w, 0.0 if t is None else t,
+                )  # fmt: skip
+            except DataError:  # which the careful path will raise again, if it is one
+                return False
+            if not is_read or (t is not None and self.buffer.item(count, 1) > self._safe_time):
+                return False
+            self.count = count + 1
+            return True
+
+    def add_small_batch(self, X: Table, y: Table) -> bool:
+        """The quick path for a few complete, unweighted rows of the same numbers as ever."""
+        start, stop, schema = self.count, self.count + X.length, self.schema
+        if X.matrix is None or y.matrix is None or not start < stop <= CAPACITY:
+            return False
+        if schema is not self._adopted or stop > len(self.buffer):
+            self._make_room(schema, stop)
+        if not self._all_numbers or schema.timed or (start and self._timed):
+            return False
+        if column_names(schema, X) != schema.features or y.names or y.width != 1:
+            return False
+        rows = self.buffer[start:stop]
+        rows[:, :2], rows[:, 2:3], rows[:, 3 : 3 + X.width] = (1.0, 0.0), y.matrix, X.matrix
+        sizes = np.abs(rows[:, 2 : 3 + X.width])
+        largest, first = sizes.max(), sizes[0].min()
+        if not largest < self._safe_size or (first < 1e-60 and sizes.max(axis=0).min() < 1e-60):
+            return False
+        rows[:, 3 + X.width :] = 0.0
+        self.disarm()
+        self.count, self._timed = stop, False
+        return True
+
+    def is_safe(self, event: Event) -> bool:
+        """Whether the event may wait, since adding it to the sums cannot fail."""
+        sizes = [event.weight, *map(abs, event.cells.values())]
+        is_large = any(size >= self._safe_size for size in sizes)
+        return not is_large and not (event.time is not None and event.time > self._safe_time)
+
+    def trust_time(self, time: float) -> None:
+        """The model has accepted this time, so later ones of about its size may wait."""
+        safe = max(self._safe_time, 4 * time)
+        if Unit.SECONDS in self.schema.description.time_units:
+            safe = min(safe, LAST_SECOND)
+        self._safe_time = safe
+
+    def has_room_for(self, event: Event) -> bool:
+        """Whether an event fits beside those waiting. If not, they must be taken first."""
+        is_timed = event.time is not None
+        return not self.count or (self.count < CAPACITY and is_timed is self._timed)
+
+    def expect_key(self, key: Hashable) -> None:
+        """Set the key of the next row, before that row is added."""
+        self.keys[self.count :] = [key]
+
+    def append(self, event: Event) -> None:
+        schema = event.schema
+        self.disarm()
+        if schema is not self._adopted or self.count == len(self.buffer):
+            self._make_room(schema, self.count + 1)
+        row = self.buffer[self.count]
+        row[:] = 0.0
+        row[0] = event.weight
+        row[1] = 0.0 if event.time is None else event.time
+        for name, value in event.cells.items():
+            row[self._slots[name]] = value
+        self._timed = event.time is not None
+        self._read = event_reader.bind(
+            matrix=self.buffer, fields=self._table, first_feature=self._first_feature
+        )
+        epoch = self.epoch + (schema is not self.schema)
+        self.schema, self.count, self.epoch = schema, self.count + 1, epoch
+        self._room = len(self.buffer)
+
+    def _make_room(self, schema: Schema, rows: int) -> None:
+        """Lay the buffer out for `schema`. The waiting rows keep their slots."""
+        self.disarm()
+        self._adopted = None
+        self._slots = _slots(schema)
+        old = self.buffer
+        length = min(4 * rows, CAPACITY) if rows > len(old) else len(old)
+        width = FIRST_SLOT + len(self._slots)
+        if width <= old.shape[1]:
+            width = old.shape[1]
+        elif self.count:  # more features are likely to follow
+            width += width // 4
+        if (length, width) != old.shape:
+            grown = np.zeros((length, width))
+            grown[: self.count, : old.shape[1]] = old[: self.count]
+            self.buffer = grown
+        self._first_feature = FIRST_SLOT + len(schema.targets)
+        self._all_numbers = len(schema.targets) == 1 and set(schema.column_types.values()) == {
+            ColumnType.NUMBER
+        }
+        self._ignores_strays = schema.description.features is not None
+        read_time = _own_time if Unit.OWN in schema.description.time_units else _number
+        leading = [Field(WEIGHT, _number, math.nan), Field(TIME, read_time, math.nan)]
+        targets = [Field(target.name, _number, math.nan) for target in schema.targets]
+        self._fields = Fields(leading + targets + feature_fields(Settled(schema)))
+        self._table = self._fields.table
+        self._adopted = schema
+
+    def rows(self) -> Rows:
+        """The waiting rows, in place."""
+        used = self.buffer[: self.count]
+        columns = columns_of(used)
+        slots = _slots(self.schema)
+        weights = used[:, 0]
+        return Rows(
+            self.count,
+            [columns[slots[name]] for name in self.schema.inputs],
+            weights if (weights != 1.0).any() else None,
+            used[:, 1] if self._timed else None,
+        )
+
+    def commit(self, held: Held) -> None:
+        """Replace what is held by something that includes the waiting rows."""
+        schema = held.schema
+        buffer = self.buffer
+        if schema is not self.schema:  # the slots may now be fewer, or reordered
+            self.disarm()
+            self._adopted = None
+            buffer = np.empty((0, FIRST_SLOT))
+        self.epoch += 1
+        self.held, self.schema, self.buffer, self.count = held, schema, buffer, 0

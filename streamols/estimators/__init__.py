@@ -1,0 +1,1 @@
+"""From the sums to coefficients: least squares and its relatives."""

@@ -1,0 +1,210 @@
+"""New rows, read as a fit's terms and combined."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamols.data.conversion import number_column, read_features
+from streamols.data.keys import Keys, plain_key, read_keys
+from streamols.data.names import locate, positional_names
+from streamols.data.roles import key_table, parallel_table
+from streamols.data.schema import WEIGHT, Lookup, label_of
+from streamols.data.screen import as_mapping, slabs
+from streamols.data.table import Table, shared_index
+from streamols.data.values import out_of_range
+from streamols.estimators.design import Design
+from streamols.kernels.columns.rows import (
+    ZEROS,
+    Column,
+    Rows,
+    address_table,
+    column_of,
+    columns_of,
+    value_at,
+)
+from streamols.kernels.ldl.doubled import Doubled
+from streamols.kernels.ldl.projection import project
+
+
+class Centres(NamedTuple):
+    """Row i is measured from the terms' values `points[codes[i]]`."""
+
+    points: Doubled
+    codes: np.ndarray
+
+
+def _field_names(X: object) -> tuple[str, ...]:
+    """The fields of a numpy structured array, or of one of its rows."""
+    return (X.dtype.names or ()) if isinstance(X, np.ndarray | np.void) else ()
+
+
+def _is_scalar(value: Any) -> bool:
+    return isinstance(value, str) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
+
+
+def _is_one_row(X: Any, labels: list[Hashable]) -> bool:
+    if isinstance(X, Mapping):
+        return all(map(_is_scalar, [X[name] for name in labels if name in X] or X.values()))
+    if isinstance(X, list | tuple):
+        return hasattr(X, "_asdict") or (len(labels) > 1 and bool(X) and _is_scalar(X[0]))
+    if hasattr(X, "collect") or _field_names(X):
+        return False
+    if getattr(X, "ndim", 0) == 1:  # a pandas row has the features in its index
+        return len(labels) > 1 or any(
+            isinstance(name, str) and name in getattr(X, "index", ()) for name in labels
+        )
+    return _is_scalar(X)
+
+
+class _Slab(NamedTuple):
+    """Some rows as the kernel takes them, and combinations that are laid out to match."""
+
+    rows: slice
+    columns: list[Column]
+    labels: list[Hashable]
+    numbers: int
+    combinations: Doubled
+
+    def project(self, out: np.ndarray, combinations: Doubled, *, squared: bool) -> None:
+        table = address_table(self.columns or [ZEROS])
+        row, bad = project(out, table, self.numbers, combinations, squared=squared)
+        if row >= 0:
+            value = value_at(self.columns[bad], row)
+            raise out_of_range(value, label_of(self.labels[bad]), self.rows.start + row)
+
+
+class NewRows:
+    """Rows to predict: a table, or one row given as a mapping, a sequence or a number."""
+
+    def __init__(self, design: Design, X: Any) -> None:
+        self._design, sparse = design, design.schema.description.sparse
+        labels = [label_of(name) for name in design.features]
+        if _field_names(X) and X.ndim == 0:
+            X = {name: X[()][name] for name in _field_names(X)}
+        self._source = X
+        self.is_single = _is_one_row(X, labels)
+        if self.is_single:
+            row = as_mapping(X, lambda width: positional_names(labels, width, "x", "x"), "x")
+            self._source = row
+            X = np.fromiter((row.get(name, 0.0 if sparse else None) for name in labels), object)[
+                None
+            ]
+            present = [name if not sparse or name in row else object() for name in labels]
+        self._table = table = Table(X, "X")
+        names = present if self.is_single else table.names
+        if names is None:
+            names = positional_names(labels, table.width, "x", "X")
+        places = locate(labels, names, sparse)
+        self._places = {f: places[label_of(f)] for f in design.features if label_of(f) in places}
+
+    def outcomes(self, y: Any) -> np.ndarray:
+        """The target's values for these rows."""
+        label = label_of(self._design.target)
+        if self.is_single:
+            y = np.array([y.get(label) if isinstance(y, Mapping) else y], object).ravel()
+        table = parallel_table(y, "y", self._table.length, single=False)
+        shared_index({"X": self._table, "y": table})
+        if table.width == 1:
+            return number_column(table.column(0), label)
+        targets = [target.label for target in self._design.schema.targets]
+        names = table.names or positional_names(targets, table.width, "y", "y")
+        return number_column(table.column(locate([label], names, False)[label]), label)
+
+    def weights(self, w: Any) -> np.ndarray:
+        """A weight for each row, from a column or from one number."""
+        table = parallel_table(w, WEIGHT, self._table.length)
+        shared_index({"X": self._table, WEIGHT: table})
+        weights = number_column(table.column(0), WEIGHT).astype(np.float64)
+        if (weights < 0).any():
+            raise out_of_range(float(np.nanmin(weights)), WEIGHT)
+        return weights
+
+    def read_keys(self, names: tuple[Hashable, ...], given: Any = None) -> Keys | None:
+        """The rows' keys: those `given`, else the columns `names`, or None if those are absent."""
+        if given is None:
+            columns = self._source if self.is_single else self._table.names or ()
+            if not names or any(name not in columns for name in names):
+                return None
+            given = {name: self._source[name] for name in names}
+        if not self.is_single:
+            table = key_table(given, self._table.length)
+            shared_index({"X": self._table, "keys": table})
+            return read_keys(table, names)
+        if isinstance(given, Mapping):
+            parts = tuple(given[name] for name in names or given)
+            given = parts if len(parts) > 1 else parts[0]
+        return Keys(np.zeros(1, np.int64), [plain_key(given)], names)
+
+    def squares(self, combinations: Doubled, centres: Centres | None = None) -> np.ndarray:
+        """For each row, less its centre if any are given, the sum of the squared combinations."""
+        if centres is None:
+            return self.combine(combinations, squared=True)
+        at_centres = (centres.points @ combinations.T).rounded()
+        out = np.zeros(self._table.length)
+        for slab in self._slabs(combinations, None, None):
+            values = np.empty(slab.rows.stop - slab.rows.start)
+            for at in range(combinations.shape[0]):
+                slab.project(values, slab.combinations[at, None], squared=False)
+                with np.errstate(over="ignore"):
+                    out[slab.rows] += (values - at_centres[centres.codes[slab.rows], at]) ** 2
+        return out
+
+    def combine(
+        self,
+        combinations: Doubled,
+        *,
+        squared: bool = False,
+        outcomes: np.ndarray | None = None,
+        means: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """For each row, the sum of the combinations of its terms (or of their squares).
+
+        `outcomes` are added before rounding. `means`, by term, stand in for missing values.
+        """
+        out = np.empty(self._table.length)
+        for slab in self._slabs(combinations, outcomes, means):
+            slab.project(out[slab.rows], slab.combinations, squared=squared)
+        return out
+
+    def _slabs(
+        self, combinations: Doubled, outcomes: np.ndarray | None, means: np.ndarray | None
+    ) -> Iterator[_Slab]:
+        design, schema = self._design, self._design.schema
+        categories = list(design.labels)
+        numbers = [name for name in design.features if name not in design.labels]
+        extra = int(outcomes is not None)
+        dense = 1 + len(numbers) + extra
+        position = {name: at for at, name in enumerate(numbers, 1)}
+        places = [
+            position.get(owner, dense - 1 + column - len(schema.numbers)) if column else 0
+            for owner, column in zip(design.owners, design.order[:-1].tolist(), strict=True)
+        ]
+        width = dense + len(schema.levels)
+        wide = Doubled.of(np.zeros((combinations.shape[0], width + len(categories))))
+        wide[:, places] = combinations
+        wide.parts[0, :, dense - extra : dense] = 1.0
+        stand_ins = np.zeros(len(numbers) + len(categories))
+        if means is not None:
+            stand_ins[: len(numbers)] = [means[design.span(name).start] for name in numbers]
+            for at, name in enumerate(categories):  # an extra level, with the mean effect
+                span = design.span(name)
+                wide[:, width + at, None] = combinations[:, span] @ means[span, None]
+                stand_ins[len(numbers) + at] = len(schema.levels) + 1 + at
+        lookup, labels = (
+            Lookup(schema, design.seen),
+            [*numbers, *[design.target] * extra, *categories],
+        )
+        for start, stop in slabs(self._table.length, len(labels)):
+            found = read_features(lookup, self._table, self._places, start, stop)
+            columns: list[Column] = [found.get(name, ZEROS) for name in numbers + categories]
+            if means is not None:
+                matrix = Rows(stop - start, columns).matrix()[:, :-2]
+                columns = columns_of(np.where(np.isnan(matrix), stand_ins, matrix))
+            if outcomes is not None:
+                columns.insert(len(numbers), column_of(outcomes[start:stop]))
+            yield _Slab(slice(start, stop), columns, labels, dense - 1, wide)
+
+    def result(self, values: np.ndarray) -> Any:
+        """A float for one row, else the array."""
+        return float(values[0]) if self.is_single else values

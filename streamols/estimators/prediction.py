@@ -1,0 +1,124 @@
+"""What a fit says of new rows: predictions, residuals, leverages and intervals."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from streamols.estimators.effects import Membership
+from streamols.estimators.estimate import residual_combination
+from streamols.estimators.new_rows import NewRows
+from streamols.inference import figures
+from streamols.inference.degeneracy import leans_on_blind
+from streamols.kernels.ldl.doubled import Doubled
+
+if TYPE_CHECKING:
+    from streamols.results.fit import Fit
+
+
+def predict_anywhere(fit: Fit, X: object) -> np.ndarray:
+    """Predictions that take each aliased coefficient as 0, even outside the span of the data."""
+    return NewRows(fit._design, X).combine(fit._estimate.slopes[None])
+
+
+class Prediction:
+    """A fit applied to the rows of `X`. Each figure is an array with a value for each row."""
+
+    def __init__(self, fit: Fit, X: object, keys: object = None) -> None:
+        self._fit = fit
+        self._estimate = fit._estimate
+        self.rows = NewRows(fit._design, X)
+        self._groups = self._find_groups(keys)
+        self._undefined = self._find_undefined()
+
+    def _find_groups(self, given: object) -> Membership | None:
+        effects = self._estimate.effects
+        if effects is None:
+            if given is not None:
+                raise ValueError("keys= is for a fit with fixed effects, and this one has none")
+            return None
+        keys = self.rows.read_keys(effects.key_names, given)
+        if keys is None:
+            return None
+        return effects.membership(keys, residual_combination(self._estimate.slopes))
+
+    def _find_undefined(self) -> np.ndarray | bool:
+        """Which rows the data say nothing of."""
+        span = self._fit._span
+        if not self._fit.nobs or span is None:
+            return not self._fit.nobs
+        effects = self._estimate.effects
+        if effects is None:
+            return span.excludes(self.rows)
+        outside = effects.pooled_span is not None and effects.pooled_span.excludes(self.rows)
+        if self._groups is None:
+            return outside
+        outside_group = span.excludes(self.rows, self._groups.centres)
+        return np.where(self._groups.is_known, outside_group, outside)
+
+    def _where_defined(self, values: np.ndarray) -> np.ndarray:
+        if self._undefined is not False:
+            values[self._undefined] = np.nan
+        return values
+
+    def _squares(self, root: Doubled, noise: float) -> np.ndarray:
+        """The variance of each prediction, for a covariance root' root and a row's `noise`."""
+        pooled = self.rows.squares(root)
+        if self._groups is None:
+            return pooled
+        own = self.rows.squares(root, self._groups.centres) + noise / self._groups.weights
+        return np.where(self._groups.is_known, own, pooled)
+
+    def values(self) -> np.ndarray:
+        values = self.rows.combine(self._estimate.slopes[None])
+        if self._groups is not None:
+            values += self._groups.effects
+        return self._where_defined(values)
+
+    def residuals(self, y: object) -> np.ndarray:
+        values = self.rows.combine(-self._estimate.slopes[None], outcomes=self.rows.outcomes(y))
+        if self._groups is not None:
+            values -= self._groups.effects
+        return self._where_defined(values)
+
+    def leverages(self) -> np.ndarray:
+        return self._where_defined(self._squares(self._estimate.basis(), 1.0))
+
+    def margins(self, level: float, w: object, *, mean: bool) -> np.ndarray:
+        """Half the width of the interval for a new outcome of weight `w`, or for its `mean`."""
+        noise = self._fit.sigma**2
+        variance = self._squares(self._fit._root, noise)
+        if (blind := self._estimate.blind) is not None:
+            unseen = self._squares(Doubled.of(blind) @ self._estimate.basis(), 0.0)
+            if mean:
+                variance[leans_on_blind(unseen, self.leverages())] = np.nan
+            else:  # this interval already takes the noise to be alike in every row
+                variance += noise * unseen
+        if not mean:
+            variance += figures.ratio(noise, self.rows.weights(w))
+        margins = figures.t_critical(level, self._fit.df_inference) * np.sqrt(variance)
+        if self._estimate.effects is not None:
+            unknown = np.ones(len(margins), bool)
+            if self._groups is not None:
+                unknown = ~self._groups.is_known
+            if unknown.any():
+                margins[unknown] = self._margins_of_new_groups(variance[unknown], level, mean)
+        return margins
+
+    def _margins_of_new_groups(self, variance: np.ndarray, level: float, mean: bool) -> np.ndarray:
+        """The margins once the spread of the effects is added to each variance."""
+        assert self._estimate.effects is not None
+        spread = self._estimate.effects.spread(residual_combination(self._estimate.slopes))
+        between = spread.variance
+        if (
+            not mean
+        ):  # for a mean, what is left could be 0 by chance, and the interval far too tight
+            between = float(np.maximum(between - self._fit.sigma**2 * spread.noise, 0.0))
+        total = variance + between
+        # Satterthwaite's degrees of freedom, rounded down so that few quantiles are needed.
+        most = max(self._fit.df_inference, spread.freedom)
+        share = np.minimum(np.nan_to_num(figures.ratio(spread.variance, total)), 1.0)
+        freedom = 1 / (share**2 / spread.freedom + (1 - share) ** 2 / most)
+        distinct, which = np.unique(np.floor(np.minimum(freedom, most) + 1e-9), return_inverse=True)
+        return figures.t_critical(level, distinct)[which] * np.sqrt(total)

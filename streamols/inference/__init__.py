@@ -1,0 +1,1 @@
+"""How uncertain the coefficients are: covariances, intervals and tests."""

@@ -1,0 +1,1 @@
+"""Reading a caller's columns in place, whatever their layout."""

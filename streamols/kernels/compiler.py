@@ -1,0 +1,119 @@
+"""How kernels are compiled and cached.
+
+No kernel uses fast-math, which would delete the compensation, and none allocates: callers pass
+the work space in. That lets them run without reference counts and without the GIL.
+"""
+
+import contextlib
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import numba
+import numba.extending
+import numpy as np
+from numba import types
+
+from streamols.kernels.disk_cache import KernelCache, sources_checksum
+from streamols.kernels.gate import DTYPES, Gate, Parameter, parameters_of
+
+Kernel = Callable[..., Any]
+
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+# numba notices a change only in a kernel's own file, so the cache is keyed on all of them.
+_SOURCES = sources_checksum(Path(__file__).parent)
+_BUILD = f"{_SOURCES:08x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
+
+
+class Borrowed(types.Opaque):
+    """The type of an entry point's `object` parameter, which is passed as it is."""
+
+
+_NUMBA_TYPES = {
+    int: types.intp,
+    float: types.float64,
+    bool: types.boolean,
+    object: Borrowed("borrowed"),
+}
+
+
+def _cached(function: Kernel, *, nogil: bool) -> Any:
+    """numba's dispatcher for a function, cached on disk wherever a folder is writable."""
+    function.__qualname__ += f"_{_BUILD}"
+    dispatcher = numba.njit(nogil=nogil, **_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # there is no such folder
+        dispatcher._cache = KernelCache(function)
+    return dispatcher
+
+
+def kernel(function: Kernel) -> Kernel:
+    """Compile a function that Python calls. Every call goes through its `Gate`."""
+    gate = Gate(function, parameters_of(function))
+    dispatcher = _cached(function, nogil=True)
+
+    @wraps(function)
+    def call(*arguments: object) -> Any:
+        gate.check(*arguments)
+        return dispatcher(*arguments)
+
+    return call
+
+
+class EntryPoint:
+    """A per-event kernel, compiled for its declared types alone.
+
+    It keeps the GIL, and neither numba nor the gate looks at the arguments of a call: each would
+    cost more than the work. The arrays are checked once instead, by `bind`.
+    """
+
+    def __init__(self, function: Kernel) -> None:
+        parameters = parameters_of(function)
+        lasting = [each for each in parameters if each.kind not in _NUMBA_TYPES or each.conditions]
+        self._gate = Gate(function, lasting)
+        self._signature = tuple(map(_numba_type, parameters))
+        self._dispatcher = _cached(function, nogil=False)
+        self._compiled: Kernel | None = None
+
+    def bind(self, **lasting: object) -> Kernel:
+        """Check the arguments that have declarations, and return the function to call with them.
+
+        Bind again whenever one of them is replaced.
+        """
+        self._gate.check(**lasting)
+        if self._compiled is None:
+            self._compiled = self._dispatcher.compile(self._signature)
+        return self._compiled
+
+
+def _numba_type(parameter: Parameter) -> types.Type:
+    if parameter.kind in DTYPES:
+        element = numba.from_dtype(np.dtype(DTYPES[parameter.kind]))
+        return types.Array(element, len(parameter.sizes), "A" if parameter.any_stride else "C")
+    return _NUMBA_TYPES[parameter.kind]
+
+
+def entry_point(function: Kernel) -> EntryPoint:
+    """Compile a kernel that takes Python objects, and is called for each event."""
+    return EntryPoint(function)
+
+
+def intrinsic(definition: Kernel) -> Kernel:
+    """Define a function by the instructions that it emits. Its first argument is numba's own."""
+    return numba.extending.intrinsic(definition)
+
+
+def helper(function: Kernel) -> Kernel:
+    """Compile a function that only kernels call."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def anywhere(function: Kernel) -> Kernel:
+    """Let kernels call a function that stays plain Python for every other caller."""
+    return numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function)
+
+
+def inlined(function: Kernel) -> Kernel:
+    """Compile a helper so small that calling it would cost more than running it."""
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)

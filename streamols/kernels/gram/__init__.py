@@ -1,0 +1,1 @@
+"""Adding rows to sums of products, and adding such sums together."""

@@ -1,0 +1,1 @@
+"""Factoring the sums as L D L', and the algebra that follows."""

@@ -1,0 +1,290 @@
+"""Factoring the sums as L D L' in double-double, and reading regressions off the factor.
+
+Columns are taken in order: the constant, the terms, the targets. The relative error of a solution
+is near 2^-100 times the square of the centred and scaled condition number. There are no square
+roots, so scaling the columns by powers of two would change no digit.
+
+A term is aliased when its residual norm on the earlier kept terms is at most t[j] + sum |c[i]| t[i]
+for that regression's slopes c. Each t is 4 * 2^-53 of a column's uncentred norm, the rounding of
+the inputs, plus 2^-46 of its norm about the origin, the rounding of the sums.
+
+Without an intercept, the centred sums are factored all the same and the row of means is rotated in
+on the way (Gentleman 1973), so a large offset is never squared.
+
+`work` is a double-double matrix. On and above its diagonal are the eliminated sums; below it is L,
+in uncentred coordinates; the rows named here follow. See `memory` for `problems`.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from streamols.kernels.compiler import helper, inlined
+from streamols.kernels.gram.records import Array, packed
+from streamols.kernels.limits import SMALLEST_SUM
+from streamols.kernels.simd.memory import Problems, entry, entry_pair, load_pair, set_entry, store
+from streamols.kernels.simd.vectors import (
+    LANES,
+    exact_sum,
+    high_part,
+    if_above,
+    lane_max,
+    larger,
+    less_product,
+    low_part,
+    magnitude,
+    pair,
+    root,
+    splat,
+)
+
+(ORIGIN, WORN, PIVOT, INVERSE, TOTAL, SLOPES, TOLERANCE, NORM, LIMIT) = range(9)
+(_REACH, _CENTRED_INVERSE, _KEEP, _GAIN, _LEAD, _PENDING, _CENTRED_TOTAL) = range(9, 16)
+EXTRA_ROWS = 16
+
+INPUT_ROUNDING, SUMS_ROUNDING = 4 * 2.0**-53, 2.0**-46
+
+# For a row in the span of the earlier ones, rounding leaves an aliased term a squared residual of
+# at most 4 h LIMIT, where h is the row's leverage on the kept terms before it (Cauchy-Schwarz).
+# A row is outside the span when it has more than this many times h LIMIT.
+SPAN_MARGIN = 64.0
+
+
+def row_pitch(size: int, problems: Problems) -> int:
+    """A lone problem's rows are padded, because its vectors run along them and overshoot."""
+    return size if len(problems) > 1 else size + LANES
+
+
+def factoring_space(size: int, problems: Problems) -> Array:
+    return np.zeros(2 * (size + EXTRA_ROWS) * row_pitch(size, problems) * len(problems))
+
+
+@inlined
+def gather(
+    work: Array, pitch: int, record: Array, k: int, order: Array, problems: Problems
+) -> None:
+    """Copy the columns `order` of a record, or of several side by side, into `work`."""
+    size, sums = len(order), record[k * len(problems) :]
+    for b in range(size):
+        j = order[np.uintp(b)]
+        set_entry(work, (size + ORIGIN) * pitch + b, problems, entry(record, j, problems))
+        for a in range(b + 1):
+            i = order[np.uintp(a)]
+            at = packed(j, i) if i <= j else packed(i, j)
+            set_entry(work, a * pitch + b, problems, entry_pair(sums, at, problems))
+
+
+@helper
+def drop(work: Array, size: int, lane: int, dropped: Array) -> None:
+    """Zero some columns of one of many problems, so that they come out as aliased."""
+    for a in range(len(dropped)):
+        for b in range(size if dropped[a] else 0):
+            at = a * size + b if a < b else b * size + a
+            store(work, at * LANES + lane, pair(0.0, 0.0))
+
+
+@inlined
+def subtract_multiple(
+    out: Array, at: int, factor: Any, source: Array, start: int, count: int, problems: Problems
+) -> None:
+    width = len(problems)
+    for offset in range(0, count * width, LANES):
+        change = factor * load_pair(source, start * width + offset)
+        store(out, at * width + offset, load_pair(out, at * width + offset) - change)
+
+
+@inlined
+def _substitute_back(
+    work: Array, size: int, pitch: int, row: int, j: int, problems: Problems
+) -> None:
+    """Turn a row's multiples of the first j orthogonal columns into SLOPES on the terms."""
+    pending, slopes = (size + _PENDING) * pitch, (size + SLOPES) * pitch
+    for i in range(j):
+        set_entry(work, pending + i, problems, entry_pair(work, row * pitch + i, problems))
+    for i in range(j - 1, -1, -1):
+        slope = entry_pair(work, pending + i, problems)
+        set_entry(work, slopes + i, problems, slope)
+        subtract_multiple(work, pending, slope, work, i * pitch, i, problems)
+
+
+@helper
+def regress(work: Array, size: int, pitch: int, j: int, problems: Problems) -> None:
+    """Leave in the SLOPES row the regression of column j on the kept terms before it."""
+    _substitute_back(work, size, pitch, j, j, problems)
+
+
+@inlined
+def _eliminate(
+    work: Array, multiples: int, j: int, size: int, pitch: int, problems: Problems
+) -> None:
+    """Take the multiples of the earlier rows from row j, two vectors at a time."""
+    width = len(problems)
+    for first in range(j * width, size * width, 2 * LANES):
+        second, own = first + (LANES if first + LANES < size * width else 0), j * pitch * width
+        a, b = load_pair(work, own + first), load_pair(work, own + second)
+        for i in range(j):
+            multiple, row = entry_pair(work, multiples + i, problems), i * pitch * width
+            a = less_product(a, multiple, load_pair(work, row + first))
+            b = less_product(b, multiple, load_pair(work, row + second))
+        store(work, own + first, exact_sum(high_part(a), low_part(a)))
+        store(work, own + second, exact_sum(high_part(b), low_part(b)))
+
+
+@inlined
+def _weighted_size(work: Array, slopes: int, sizes: int, j: int, problems: Problems) -> Any:
+    total = splat(0.0)
+    for i in range(j):
+        total += magnitude(entry(work, slopes + i, problems)) * entry(work, sizes + i, problems)
+    return total
+
+
+@helper
+def factor(
+    work: Array,
+    size: int,
+    pitch: int,
+    terms: int,
+    intercept: bool,
+    ridge: float,
+    problems: Problems,
+) -> None:
+    """Factor in place. Columns from `terms` on are targets: their PIVOT is a residual sum."""
+    extra, zero = size * pitch, splat(pair(0.0, 0.0))
+    pending = extra + _PENDING * pitch
+    weight = mean_weight = entry_pair(work, 0, problems)
+    penalty = if_above(high_part(weight), 0.0, splat(ridge), 0.0)
+    for j in range(size):
+        row, own = j * pitch, extra + j
+        origin = entry(work, own + ORIGIN * pitch, problems)
+        first, second = entry_pair(work, j, problems), entry_pair(work, row + j, problems)
+        squares = second + (first * 2.0 + weight * origin) * origin
+        norm = root(magnitude(high_part(squares)))
+        scale = magnitude(high_part(second)) + entry(work, own + WORN * pitch, problems)
+        tolerance = norm * INPUT_ROUNDING + root(scale) * (SUMS_ROUNDING if j else 0.0)
+        set_entry(work, own + TOLERANCE * pitch, problems, tolerance)
+        set_entry(work, own + NORM * pitch, problems, norm)
+
+        mean = zero
+        centred_total = squares
+        for i in range(j):
+            inverse = entry_pair(work, extra + _CENTRED_INVERSE * pitch + i, problems)
+            multiple = entry_pair(work, i * pitch + j, problems) * inverse
+            set_entry(work, pending + i, problems, multiple)
+            if i == 0:
+                mean = multiple + origin
+                centred_total = second - multiple * first
+                multiple = mean if intercept else zero
+            elif not intercept:
+                gained = entry_pair(work, extra + _GAIN * pitch + i, problems) * mean
+                mean -= entry_pair(work, extra + _LEAD * pitch + i, problems) * multiple
+                multiple = entry_pair(work, extra + _KEEP * pitch + i, problems) * multiple + gained
+            set_entry(work, row + i, problems, multiple)
+        _eliminate(work, pending, j, size, pitch, problems)
+
+        centred = entry_pair(work, row + j, problems) + (penalty if 0 < j < terms else splat(0.0))
+        noise = larger(scale * 2.0**-100, SMALLEST_SUM)
+        pivot = centred = if_above(high_part(centred), noise, centred, 0.0)
+        if not intercept:
+            pivot += mean_weight * mean * mean
+        set_entry(work, own + PIVOT * pitch, problems, pivot)
+        total = centred_total = if_above(high_part(centred_total), noise, centred_total, 0.0)
+        if not intercept:
+            set_entry(work, own + _CENTRED_TOTAL * pitch, problems, centred_total)
+            total = if_above(high_part(squares), noise, squares, 0.0)
+        set_entry(work, own + TOTAL * pitch, problems, total)
+        if j >= terms:
+            continue
+
+        # A cheap upper bound clears most columns without finding their slopes.
+        reach = tolerance + _weighted_size(work, row, extra + _REACH * pitch, j, problems)
+        if lane_max(if_above(high_part(pivot), reach * reach * 1e6, splat(0.0), 1.0) * norm) > 0.0:
+            regress(work, size, pitch, j, problems)
+            slopes, tolerances = extra + SLOPES * pitch, extra + TOLERANCE * pitch
+            reach = tolerance + _weighted_size(work, slopes, tolerances, j, problems)
+        set_entry(work, own + _REACH * pitch, problems, reach)
+        limit = larger(reach * reach, SMALLEST_SUM)
+        set_entry(work, own + LIMIT * pitch, problems, limit)
+        centred_inverse = inverse = if_above(high_part(pivot), limit, 1.0 / pivot, 0.0)
+        if j and not intercept:
+            centred_inverse = if_above(high_part(centred), 0.0, 1.0 / centred, 0.0)
+            centred_inverse = if_above(high_part(inverse), 0.0, centred_inverse, 0.0)
+            set_entry(work, own + _KEEP * pitch, problems, centred * inverse)
+            set_entry(work, own + _GAIN * pitch, problems, mean_weight * mean * inverse)
+            set_entry(work, own + _LEAD * pitch, problems, mean)
+            mean_weight = mean_weight * if_above(high_part(inverse), 0.0, centred * inverse, 1.0)
+        set_entry(work, own + _CENTRED_INVERSE * pitch, problems, centred_inverse)
+        set_entry(work, own + INVERSE * pitch, problems, inverse if j or intercept else zero)
+
+
+@helper
+def centre_total(work: Array, size: int, pitch: int, terms: int, problems: Problems) -> None:
+    """After factoring with no intercept, centre the target's TOTAL if the terms span a constant.
+
+    They do when the constant, taken as one more term, would be aliased. Its row of L is the gains
+    of the rotations, and its residual sum is the weight that they left. This overwrites SLOPES.
+    """
+    extra = size * pitch
+    residual = entry(work, 0, problems)
+    for j in range(1, terms):
+        keep = entry(work, extra + _KEEP * pitch + j, problems)
+        residual *= if_above(entry(work, extra + INVERSE * pitch + j, problems), 0.0, keep, 1.0)
+    _substitute_back(work, size, pitch, size + _GAIN, terms, problems)
+    tolerances = extra + TOLERANCE * pitch
+    reach = entry(work, tolerances, problems)
+    reach += _weighted_size(work, extra + SLOPES * pitch, tolerances, terms, problems)
+    total = extra + TOTAL * pitch + terms
+    uncentred = entry_pair(work, total, problems)
+    centred = entry_pair(work, extra + _CENTRED_TOTAL * pitch + terms, problems)
+    set_entry(work, total, problems, if_above(residual, reach * reach, uncentred, centred))
+
+
+@helper
+def mark_strays(
+    row: Array, work: Array, size: int, pitch: int, terms: int, problems: Problems
+) -> None:
+    """Replace a new row's terms by flags: 1 where it breaks the relation that aliased the term."""
+    extra = size * pitch
+    for j in range(1, terms):
+        residual = entry_pair(row, j, problems)
+        for i in range(j):
+            residual -= entry_pair(work, j * pitch + i, problems) * entry_pair(row, i, problems)
+        set_entry(row, j, problems, residual)
+    leverage = splat(0.0)
+    for j in range(terms):
+        square = entry(row, j, problems) * entry(row, j, problems)
+        inverse = entry(work, extra + INVERSE * pitch + j, problems)
+        allowed = leverage * entry(work, extra + LIMIT * pitch + j, problems) * SPAN_MARGIN
+        is_stray = if_above(square, allowed, splat(1.0), 0.0)
+        set_entry(row, j, problems, if_above(inverse, 0.0, splat(0.0), is_stray))
+        leverage += square * inverse
+
+
+@helper
+def invert(out: Array, work: Array, size: int, pitch: int, terms: int, problems: Problems) -> None:
+    """Write the inverse of L, whose rows combine the terms into orthogonal columns."""
+    for j in range(terms):
+        regress(work, size, pitch, j, problems)
+        for i in range(j):
+            slope = entry_pair(work, (size + SLOPES) * pitch + i, problems)
+            set_entry(out, j * pitch + i, problems, slope * -1.0)
+        set_entry(out, j * pitch + j, problems, pair(1.0, 0.0))
+
+
+@helper
+def multiply(
+    out: Array,
+    left: Array,
+    left_steps: tuple[int, int],
+    right: Array,
+    shape: tuple[int, int, int],
+    pitch: int,
+    problems: Problems,
+) -> None:
+    """out = left @ right, for `shape` (rows, inner, columns). `left` may have any strides."""
+    for i in range(shape[0]):
+        for j in range(shape[2]):
+            set_entry(out, i * pitch + j, problems, pair(0.0, 0.0))
+        for j in range(shape[1]):
+            scale = entry_pair(left, i * left_steps[0] + j * left_steps[1], problems) * -1.0
+            if lane_max(magnitude(high_part(scale))) != 0.0:
+                subtract_multiple(out, i * pitch, scale, right, j * pitch, shape[2], problems)

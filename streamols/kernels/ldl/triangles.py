@@ -1,0 +1,41 @@
+"""Packed records as full matrices, and with their columns moved."""
+
+import numpy as np
+
+from streamols.kernels.gram.records import Array, record_size
+from streamols.kernels.ldl.doubled import Doubled
+
+
+def triangle_places(columns: Array) -> Array:
+    """Where each pair of `columns` sits in a packed triangle, as a square."""
+    starts = columns * (columns + 1) // 2
+    return np.where(
+        columns[:, None] >= columns, starts[:, None] + columns, columns[:, None] + starts
+    )
+
+
+def diagonal(records: Array, k: int) -> Array:
+    """Each column's sum of squares about its origin, rounded, for one record or for many."""
+    columns = np.arange(k)
+    return records[..., k + columns * (columns + 3) // 2]
+
+
+def square(record: Array, k: int, columns: Array) -> Doubled:
+    """A record's sums about its origin, as a full matrix."""
+    return Doubled(record[k:].reshape(2, -1)[:, triangle_places(columns)])
+
+
+def rearranged(records: Array, k: int, places: Array, new_k: int) -> Array:
+    """Records with column j moved to `places[j]`, or dropped if that is negative."""
+    out, old = np.zeros((len(records), record_size(new_k))), np.flatnonzero(places >= 0)
+    out[:, places[old]] = records[:, old]
+    lower = np.tri(len(old), dtype=bool)
+    source, target = triangle_places(old)[lower], triangle_places(places[old])[lower]
+    out[:, new_k + target] = records[:, k + source]
+    out[:, new_k * (new_k + 3) // 2 + target] = records[:, k * (k + 3) // 2 + source]
+    return out
+
+
+def record_of(origin: Array, matrix: Doubled) -> Array:
+    """The reverse of `square`."""
+    return np.concatenate([origin, *matrix.parts[:, np.tri(len(origin), dtype=bool)]])

@@ -1,0 +1,1 @@
+"""Reading Python's dicts and numbers inside a kernel."""

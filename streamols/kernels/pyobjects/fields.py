@@ -1,0 +1,141 @@
+"""Reading Python's dicts, lists and numbers into rows of floats.
+
+Only plain numbers within range are read here. Every other value goes to its field's `convert`, so
+the rules for data stay with the layer above.
+"""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from streamols.kernels.compiler import entry_point, inlined
+from streamols.kernels.gate import Floats, Ints, Requires
+from streamols.kernels.gram.records import Array
+from streamols.kernels.limits import LARGEST_VALUE
+from streamols.kernels.pyobjects.cpython import (
+    address_of,
+    as_float,
+    call_for_float,
+    dict_item,
+    dict_type,
+    length,
+    list_item,
+    list_type,
+    tuple_item,
+    tuple_type,
+    type_of,
+)
+from streamols.kernels.simd.memory import get, store
+
+PLAIN_NUMBERS = (float, int, np.float64, bool, np.float32, np.int64, np.int32)
+
+_KEY, _CONVERT, _ABSENT, _TYPES = range(4)
+_WRONG_LENGTH = -1
+
+FieldTable = Annotated[Ints, "field_count", str(_TYPES + len(PLAIN_NUMBERS))]
+
+
+class Field(NamedTuple):
+    """`absent` stands for a key that a dict lacks. Unless `numeric`, every value is converted."""
+
+    key: Hashable
+    convert: Callable[[Any, Any], float]  # takes the key and the value
+    absent: float
+    numeric: bool = True
+
+
+class Fields:
+    """Fields, and the `table` of their parts' addresses, which is valid while this lives."""
+
+    def __init__(self, fields: Iterable[Field]) -> None:
+        self._fields = list(fields)
+        plain, none = [*map(id, PLAIN_NUMBERS)], [0] * len(PLAIN_NUMBERS)
+        rows = [
+            [id(key), id(convert), id(absent), *(plain if numeric else none)]
+            for key, convert, absent, numeric in self._fields
+        ]
+        self.table = np.array(rows, np.int64).reshape(-1, _TYPES + len(plain))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fields, (self._fields,)
+
+    def read(self, rows: list[dict[Any, Any]]) -> Array:
+        matrix = np.empty((len(rows), len(self._fields)))
+        _read_dicts.bind(matrix=matrix, fields=self.table)(matrix, self.table, rows)
+        return matrix
+
+
+@inlined
+def _number(field: Array, value: int) -> float:
+    kind = type_of(value)
+    for at in range(_TYPES, len(field)):
+        if field[at] == kind:
+            number = as_float(value)
+            if not abs(number) > LARGEST_VALUE:
+                return number
+    return call_for_float(field[_CONVERT], field[_KEY], value)
+
+
+@inlined
+def read_dict(out: Array, fields: Array, source: int) -> int:
+    """Returns how many of the dict's keys are not fields."""
+    unread = length(source)
+    for at in range(len(fields)):
+        field = fields[at]
+        value = dict_item(source, field[_KEY]) if unread else 0
+        store(out, at, _number(field, value) if value else as_float(field[_ABSENT]))
+        unread -= 1 if value else 0
+    return unread
+
+
+@inlined
+def _read_any(out: Array, fields: Array, source: int) -> int:
+    """As `read_dict`, or by position from a list, a tuple or a lone value, which must fit."""
+    kind = type_of(source)
+    if kind == dict_type():
+        return read_dict(out, fields, source)
+    is_list, is_tuple = kind == list_type(), kind == tuple_type()
+    if len(fields) != (length(source) if is_list or is_tuple else 1):
+        return _WRONG_LENGTH
+    for at in range(len(fields)):
+        value = list_item(source, at) if is_list else tuple_item(source, at) if is_tuple else source
+        store(out, at, _number(fields[at], value))
+    return 0
+
+
+@entry_point
+def _read_dicts(
+    matrix: Annotated[Floats, "row_count", "field_count"], fields: FieldTable, rows: object
+) -> None:
+    for row in range(len(matrix)):
+        read_dict(matrix[row], fields, list_item(address_of(rows), row))
+
+
+@entry_point
+def event_reader(
+    matrix: Annotated[Floats, "row_count", ">= field_count"],
+    row: int,
+    fields: FieldTable,
+    first_feature: Annotated[int, Requires("2 <= first_feature <= field_count")],
+    ignores_strays: bool,
+    limit: float,
+    x: object,
+    y: object,
+    w: object,
+    t: object,
+) -> bool:
+    """Read the weight, the time, the targets and the features into a row.
+
+    False for an unknown key, a wrong shape, a negative weight, or a value that reaches `limit`.
+    """
+    out = matrix[row]
+    store(out, 0, _number(fields[0], address_of(w)))
+    store(out, 1, _number(fields[1], address_of(t)))
+    if get(out, 0) < 0.0 or _read_any(out[2:], fields[2:first_feature], address_of(y)) != 0:
+        return False
+    strays = _read_any(out[first_feature:], fields[first_feature:], address_of(x))
+    is_large = False
+    for at in range(len(fields)):
+        is_large |= abs(get(out, at)) >= limit
+    return not is_large and strays != _WRONG_LENGTH and (ignores_strays or not strays)

@@ -1,0 +1,1 @@
+"""Vectors and double-double numbers, as types that kernels can use."""

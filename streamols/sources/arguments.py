@@ -1,0 +1,27 @@
+"""Names, spans of time, separators and encodings, as they are typed on a command line."""
+
+import codecs
+import csv
+
+from streamols.data.spans import read_span as read_span
+
+
+def split_names(text: str) -> list[str]:
+    """Names with commas between them. One that has a comma goes in double quotes."""
+    row = next(csv.reader([text], skipinitialspace=True))
+    return [name.strip() for name in row if name.strip()]
+
+
+def read_separator(text: str) -> str:
+    found = {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
+    if len(found.encode()) != 1 or found in '"\r\n':
+        raise ValueError("a separator must be one ASCII character, or tab or space")
+    return found
+
+
+def read_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+        return codecs.lookup(name).name
+    except LookupError:
+        raise ValueError(f"{name!r} is not a known encoding") from None

@@ -1,0 +1,1 @@
+"""Files and pipes, which may grow, move or be replaced while they are read."""

@@ -1,0 +1,212 @@
+"""One pass over one open text file or pipe, in blocks of whole lines."""
+
+from __future__ import annotations
+
+import time
+import zlib
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from streamols.cli.terminal import tell
+from streamols.sources.batch import Batch
+from streamols.sources.files.file import BLOCK, File
+from streamols.sources.files.file_mark import (
+    OPENING,
+    FileMark,
+    digest,
+    first_lines,
+    line_sums,
+    stamp_of,
+)
+from streamols.sources.files.seen import read_up_to
+from streamols.sources.files.streams import Stream
+from streamols.sources.formats import is_blank, is_json_lines
+from streamols.sources.selection import Columns
+from streamols.sources.text.cells import Cells
+from streamols.sources.text.delimited import LONGEST_RECORD, Delimited, Header, find_header
+from streamols.sources.text.json_lines import JsonLines
+
+_FIRST_BLOCK = 1 << 20  # read as text, to learn what the columns hold and how it is spelt
+_LINES_AT_ONCE = 200_000  # short lines take far more memory than their bytes
+_QUIET_SECONDS = 5.0  # after which a rotated file's last line is taken to be finished
+
+Waiting = Generator[None, None, None]  # yields while a followed file is idle
+
+
+class Pass:
+    """Reads on from `mark`. `_data` is what has been read but not yet parsed.
+
+    Its follower sets `is_replaced` once the name leads elsewhere, and `is_abandoned` to end it.
+    """
+
+    def __init__(self, file: File, stream: Stream, mark: FileMark) -> None:
+        self.stream = stream
+        self.mark = mark
+        self.is_replaced = False
+        self.is_abandoned = False
+        self._file = file
+        self._resumed = mark
+        self._waits = file.live and not file.is_pipe and not stream.is_compressed
+        self._followed_as = str(Path(file.name).absolute()) if self._waits else mark.followed_as
+        self._data = b""
+        self._ended = False
+        stream.may_grow = self._waits
+
+    def _more(self, size: int) -> Waiting:
+        """Add to `_data`, or reach the end."""
+        quiet_since = time.monotonic()
+        while not (data := self.stream.read(size)) and self._waits and not self.is_abandoned:
+            if not self.is_replaced:
+                quiet_since = time.monotonic()
+            elif time.monotonic() > quiet_since + _QUIET_SECONDS:
+                self.is_abandoned = self.stream.is_gone
+                if self._data:
+                    break
+            yield None
+        self._data += data
+        self._ended = not data
+        if len(self._data) > LONGEST_RECORD + 2 * BLOCK:
+            raise ValueError(
+                f"the record after line {self.mark.place} is over {LONGEST_RECORD >> 20} MB long"
+            )
+
+    def check_not_rewritten(self) -> None:
+        """For an idle pass whose name still leads to its file."""
+        stream = self.stream
+        size = stream.status_now().st_size
+        if size != stream.stored_position:
+            is_same = self._file.stored().head.startswith(stream.head)
+            if size < stream.stored_position or (not is_same and stream.is_at(self._file.name)):
+                raise ValueError("it was cut short or rewritten while being followed")
+
+    def _header(self, columns: Columns) -> Generator[None, None, Header | None]:
+        """The header of a CSV file, or None for JSON or for no text at all."""
+        while True:
+            yield from self._more(_FIRST_BLOCK)
+            is_empty, sep = is_blank(self._data), self._file.settings.sep
+            if is_json_lines(self._data) or (self._ended and is_empty):
+                return None
+            if not is_empty and (header := find_header(self._data, columns, sep, self._ended)):
+                return header
+
+    def _marks_alike(self) -> Generator[None, None, list[FileMark]]:
+        """A pipe has no name to go by, but it may repeat what an earlier run read."""
+        alike = self._file.seen.unclaimed() if self._data else []
+        while True:
+            head = self._data[:OPENING]
+            alike = [mark for mark in alike if mark.resembles(head, self._ended)]
+            if not alike or self._ended or len(head) >= min(alike[0].size, OPENING):
+                return alike
+            yield from self._more(_FIRST_BLOCK)
+
+    def _skip_what_was_read(self, alike: list[FileMark]) -> Generator[None, None, bool]:
+        """Go to the mark. Returns False for a source that ends sooner, with nothing new."""
+        mark = self.mark
+        while len(self._data) < min(mark.size, OPENING) and not self._ended:
+            yield from self._more(_FIRST_BLOCK)  # later marks need the whole opening
+        may_jump = not self._file.is_pipe and mark.opens(self._data)
+        if may_jump and mark.size > len(self._data) and self.stream.seek(mark.size):
+            self._data = b""
+            return True
+        version, self._data = read_up_to(self.stream, self._data, mark.size)
+        if version == mark.version:
+            return True
+        if version[0] < mark.size and any(one.covers(self.stream.head, version) for one in alike):
+            return False
+        raise ValueError(
+            "it starts like what the state has read, but then differs from it or ends sooner; "
+            "give all that was read, or only the new rows"
+        )
+
+    def _finish_open_line(self) -> Waiting:
+        """Pass over the newline of a line that was counted without one."""
+        while self.mark.open_ended and b"\n" not in self._data and not self._ended:
+            yield from self._more(_FIRST_BLOCK)
+        if self.mark.open_ended and self._data:
+            ending, newline, _ = self._data.partition(b"\n")
+            if ending.strip():
+                raise ValueError(
+                    f"line {self.mark.place} was counted before it was finished; start a new "
+                    "state, and use --follow for a file that is being written"
+                )
+            self._advance(len(ending + newline), 0)
+
+    def _advance(self, size: int, lines: int) -> None:
+        before = self.mark
+        taken = memoryview(self._data)[:size]
+        mark = replace(
+            before,
+            size=before.size + size,
+            place=before.place + lines,
+            stamp=stamp_of(self.stream.status),
+            open_ended=taken[-1] != ord("\n") if size else before.open_ended,
+            done=self._ended and not self._waits,
+            followed_as=self._followed_as,
+        )
+        if self._file.tracked:
+            mark = replace(mark, checksum=zlib.crc32(taken, before.checksum))
+            if before.size < OPENING or not before.line_sums:
+                head = self.stream.head[: mark.size]
+                sums = line_sums(head, is_whole=True)
+                mark = replace(mark, opening=digest(head), first=first_lines(head), line_sums=sums)
+            if size and before.size == self._resumed.size and before.has_rows:
+                mark = replace(mark, versions=mark.versions_with(before))
+        self.mark = mark
+        self._data = self._data[size:]
+
+    def batches(self, columns: Columns) -> Iterator[Batch | None]:
+        file = self._file
+        header = yield from self._header(columns)
+        alike: list[FileMark] = []
+        if file.is_pipe and (alike := (yield from self._marks_alike())):
+            tell(f"{file.name} starts with rows that the state has; skipping those")
+            self.mark = self._resumed = alike[0]
+            self._followed_as = self.mark.followed_as
+        cells = Cells(columns, file.settings, self.mark.spelling)
+        warn = partial(tell, about=file.name) if file.live else None
+        parser = Delimited(header, cells, file.live) if header else JsonLines(cells, warn)
+        if self.mark.size:
+            if isinstance(parser, Delimited):
+                parser.first_rows = self._data[: self.mark.size]
+            if not (yield from self._skip_what_was_read(alike)):
+                return
+        elif header:
+            self._advance(header.size, header.lines)
+        yield from self._blocks(parser, cells)
+
+    def _blocks(self, parser: Delimited | JsonLines, cells: Cells) -> Iterator[Batch | None]:
+        file = self._file
+        wanted = _FIRST_BLOCK
+        reported = 0
+        while True:
+            yield from self._finish_open_line()
+            position = self.stream.stored_position
+            if not self._ended and not file.live:
+                self.stream.read_ahead(wanted)
+            whole = len(self._data) if self._ended else self._data.rfind(b"\n") + 1
+            batch, size, lines = Batch.empty(), 0, 0
+            if block := self._data[:whole]:
+                block += b"" if block.endswith(b"\n") else b"\n"
+                batch, size, lines = parser.parse(block, self.mark.place, self._ended)
+            if self._ended and isinstance(parser, JsonLines) and not file.live:
+                parser.check_keys()
+            self._advance(min(size, whole), lines)
+            has_rows = self.mark.has_rows or bool(len(batch.places) or batch.faults)
+            yield replace(
+                batch,
+                mark=self.amend(spelling=cells.spelling, has_rows=has_rows),
+                size=position - reported,
+            )
+            if self._ended and (self.is_abandoned or not self._waits):
+                return
+            reported = position
+            wanted = min(BLOCK, size // lines * _LINES_AT_ONCE) if lines else BLOCK
+            yield from self._more(wanted)
+
+    def amend(self, **changes: Any) -> FileMark:
+        self.mark = replace(self.mark, **changes)
+        self._file.seen.record(self.mark)
+        return self.mark

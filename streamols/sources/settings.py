@@ -1,0 +1,14 @@
+"""The flags that say how to read the sources."""
+
+from dataclasses import dataclass, field
+
+from streamols.sources.batch import Notation
+
+
+@dataclass(frozen=True)
+class Settings(Notation):
+    skip_bad: bool = False
+    follow: bool | None = None
+    kafka: tuple[str, ...] = field(default=(), repr=False)
+    kafka_config: str | None = None
+    allow_gaps: bool = False
