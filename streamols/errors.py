@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from typing import Protocol
 
 
 class DataError(ValueError):
@@ -24,6 +25,17 @@ class LimitError(DataError):
 
 class StateError(ValueError):
     """A saved state that cannot be opened, or states that cannot be combined."""
+
+
+class OptionSpelling(Protocol):
+    """Writes an option for a message, in the way that the user of some interface would type it."""
+
+    def __call__(self, option: str, value: object = None) -> str: ...
+
+
+def as_argument(option: str, value: object = None) -> str:
+    """An option as it is written in Python: `date_order=`, or `date_order='dmy'`."""
+    return f"{option}=" if value is None else f"{option}={value!r}"
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from streamols.cli.states import Saved
+import streamols as so
 from streamols.sources.files import passes
 from streamols.state.saved.codec import encode_ledger
 from tests.cli.reader import Reader
@@ -230,7 +230,7 @@ def test_a_mark_stays_small(cli):
     for n in range(30):
         append("a", lines([n]))
         cli.ok(f"fit a {FIT}")
-    assert encode_ledger(len(str(Saved.open("s").ledger))) < 1500
+    assert len(str(encode_ledger(so.load("s").ledger))) < 1500
 
 
 class World:
