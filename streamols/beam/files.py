@@ -23,9 +23,9 @@ from apache_beam.io.filesystems import FileSystems
 from streamols.beam.formula import Names
 from streamols.beam.parsing import Parser, Wanted
 from streamols.errors import DataError
-from streamols.sources.batch import Batch
+from streamols.sources.batch import SourceBatch
 from streamols.sources.formats import PARQUET, codec_of, columnar_magic, ends_lines_with_returns
-from streamols.sources.selection import Content
+from streamols.sources.selection import ColumnContent
 from streamols.sources.text.cells import Cells
 from streamols.sources.text.delimited import LONGEST_RECORD
 from streamols.state.saved.envelope import FilePath
@@ -131,20 +131,22 @@ def read_piece(piece: Piece, wanted: Wanted) -> Iterator[Any]:
             yield from parser.parse(rest, True)[0]
 
 
-def first_times(path: str, size: int, wanted: Wanted, column: str) -> tuple[Content, np.ndarray]:
+def first_times(
+    path: str, size: int, wanted: Wanted, column: str
+) -> tuple[ColumnContent, np.ndarray]:
     """What a column of times holds, and its values in the file's first block."""
     pieces = plan(path, size, wanted, None)
     if not pieces:
-        return Content.MEASURE, np.empty(0)
+        return ColumnContent.MEASURE, np.empty(0)
     piece = pieces[0]
     if piece.parser is None:
         cells = wanted.cells(typed=True)
         with opened(path) as file:
             first = next(_row_groups(pq.ParquetFile(file), piece, wanted, cells), None)
-        kind = cells.columns.kinds[column]
+        kind = cells.columns.contents[column]
     else:
         first = next(read_piece(piece, wanted), None)
-        kind = piece.parser.columns.kinds[column]
+        kind = piece.parser.columns.contents[column]
     return kind, first[column].to_numpy() if isinstance(first, pa.Table) else np.empty(0)
 
 
@@ -154,7 +156,7 @@ def _row_groups(parquet: Any, piece: Piece, wanted: Wanted, cells: Cells) -> Ite
     names = [header[at] for at in places.values()]
     for batch in parquet.iter_batches(_PARQUET_ROWS, range(piece.start, piece.stop or 0), names):
         frame = pl.DataFrame(pa.table([_for_polars(batch[name]) for name in names], list(places)))
-        converted = cells.convert(Batch(frame, np.arange(len(frame))))
+        converted = cells.convert(SourceBatch(frame, np.arange(len(frame))))
         yield from wanted.records(converted, partial(frame.row, named=True))
 
 

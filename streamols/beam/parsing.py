@@ -12,9 +12,9 @@ from streamols.beam.formula import Names
 from streamols.beam.outcomes import Rejected
 from streamols.data.names import name_list
 from streamols.errors import DataError
-from streamols.sources.batch import Batch, Notation
+from streamols.sources.batch import Notation, SourceBatch
 from streamols.sources.formats import is_blank, is_json_lines
-from streamols.sources.selection import Columns, Content
+from streamols.sources.selection import ColumnContent, WantedColumns
 from streamols.sources.text.cells import Cells
 from streamols.sources.text.delimited import Delimited, find_header
 from streamols.sources.text.json_lines import JsonLines
@@ -35,14 +35,16 @@ class Wanted(NamedTuple):
         return cls(numbers, labels, Notation(**notation))
 
     def cells(self, *, typed: bool = False) -> Cells:
-        kinds = dict.fromkeys(self.numbers, Content.MEASURE) | dict.fromkeys(
-            self.text, Content.LABEL
+        kinds = dict.fromkeys(self.numbers, ColumnContent.MEASURE) | dict.fromkeys(
+            self.text, ColumnContent.LABEL
         )
-        columns = Columns([], kinds)
+        columns = WantedColumns([], kinds)
         columns.features = list(self.numbers)  # any of them may be a category left undeclared
         return Cells(columns, self.notation, typed=typed)
 
-    def records(self, batch: Batch, row_at: Callable[[int], Any], live: bool = False) -> list[Any]:
+    def records(
+        self, batch: SourceBatch, row_at: Callable[[int], Any], live: bool = False
+    ) -> list[Any]:
         """A converted batch's good rows, then its bad ones, which `row_at` finds by place."""
         records = self._rows(batch.frame) if len(batch.frame) else []
         for fault in sorted(batch.faults, key=lambda fault: fault.place):

@@ -23,7 +23,7 @@ from streamols.data.values import to_number
 from streamols.sources.arguments import split_names
 from streamols.sources.batch import Notation
 from streamols.sources.epochs import are_past_any_date
-from streamols.sources.selection import Content, HeaderIndex
+from streamols.sources.selection import ColumnContent, HeaderIndex
 from streamols.text import printable
 
 EMBEDDED = "FnApiRunner"
@@ -151,7 +151,7 @@ def check_half_life(job: argparse.Namespace, saved: float | None = None) -> None
     path, size = next(iter(files.items()))
     kind, times = first_times(path, size, Wanted.of([job.time], [], **_notation(job)), job.time)
     has_unit = isinstance(job.half_life, timedelta)
-    if kind is Content.DATE and not has_unit and job.half_life != saved:
+    if kind is ColumnContent.DATE and not has_unit and job.half_life != saved:
         raise ValueError(
             f"{job.time!r} holds dates, so --half_life needs a unit, such as 7d, 12h or 30s"
         )

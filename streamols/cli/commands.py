@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -75,7 +76,11 @@ def fit(sources: tuple[str, ...], state: str | None, checkpoint: float, **given:
     from streamols.cli.solving import Method
     from streamols.sources.settings import Settings
 
-    method, report, settings = take(Method, given), take(Report, given), take(Settings, given)
+    method, report, settings = (
+        take(Method, given),
+        take(Report, given),
+        replace(take(Settings, given), spell=flags.as_flag),
+    )
     report.check(
         method, grouped=bool(given["by"]) and not method.key, decays=bool(given["half_life"])
     )
@@ -150,7 +155,10 @@ def predict(state: str, sources: tuple[str, ...], **given: Any) -> int:
     from streamols.cli.tables import Destination
     from streamols.sources.settings import Settings
 
-    settings, destination = take(Settings, given), take(Destination, given)
+    settings, destination = (
+        replace(take(Settings, given), spell=flags.as_flag),
+        take(Destination, given),
+    )
     destination.refuse_to_overwrite([state, *sources])
     return predict(
         Saved.open(state), sources, Method.for_state(given), settings, destination, **given
@@ -179,6 +187,9 @@ def rolling(sources: tuple[str, ...], **given: Any) -> int:
     from streamols.cli.tables import Destination
     from streamols.sources.settings import Settings
 
-    settings, destination = take(Settings, given), take(Destination, given)
+    settings, destination = (
+        replace(take(Settings, given), spell=flags.as_flag),
+        take(Destination, given),
+    )
     destination.refuse_to_overwrite(sources)
     return Rolling(_spec(given), **given).run(sources, settings, destination)

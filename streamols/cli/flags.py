@@ -17,6 +17,12 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 Record = TypeVar("Record")
 
 
+def as_flag(option: str, value: object = None) -> str:
+    """An option as it is typed on the command line, such as `--date-order dmy`."""
+    flag = "--" + option.replace("_", "-")
+    return flag if value is None else f"{flag} {value}"
+
+
 def take(kind: type[Record], flags: dict[str, Any]) -> Record:
     """A dataclass, from the flags that have the names of its fields."""
     return kind(**{f.name: flags.pop(f.name) for f in fields(kind) if f.name in flags})  # type: ignore[arg-type]
@@ -120,7 +126,7 @@ reference = option(
 )
 model = together(
     option("-y", "--target", required=True, metavar="COLUMN", help="The column to explain."),
-    names("-x", "--features", help="Columns, or patterns such as 'lag_*' (all the others)."),
+    names("-x", "--features", help="WantedColumns, or patterns such as 'lag_*' (all the others)."),
     names("--categories", help="Features whose numbers are codes, not amounts."),
     names("--by", help="One fit for each value of these columns."),
     option("--weight", metavar="COLUMN", help="Precision weights."),

@@ -17,10 +17,11 @@ from streamols.cli.spec import Spec, keys_of
 from streamols.cli.states import Saved, sole_writer
 from streamols.cli.terminal import Display, tell
 from streamols.cli.usable import Usability
+from streamols.data.faults import Fault
 from streamols.errors import DataError
-from streamols.sources.batch import Batch, Fault
+from streamols.sources.batch import SourceBatch
 from streamols.sources.feed import Feed
-from streamols.sources.selection import Content
+from streamols.sources.selection import ColumnContent
 from streamols.sources.settings import Settings
 from streamols.sources.text.cells import out_of_range_rows
 from streamols.sources.trial import KindTrial
@@ -65,7 +66,7 @@ class Learner:
         columns, saved = self.columns, self.saved
         if saved.model is None and columns.is_resolved:
             saved.model = self._spec.new_model(columns)
-            saved.kinds = dict(columns.kinds)
+            saved.kinds = dict(columns.contents)
             named = {"features": tuple(columns.features), "categories": tuple(columns.categories)}
             saved.spec = replace(self._spec, **named)  # type: ignore[arg-type]
 
@@ -73,7 +74,7 @@ class Learner:
         keys = [keys_of(rows, self._spec.by)] if self._spec.by else []
         model.update_many(*keys, **self._spec.arguments(rows, self.columns))
 
-    def _refused(self, model: Any, batch: Batch, start: int, stop: int) -> Iterator[Fault]:
+    def _refused(self, model: Any, batch: SourceBatch, start: int, stop: int) -> Iterator[Fault]:
         """Learn what can be learned of some rows, halving them to find those that cannot."""
         try:
             self._update(model, batch.frame[start:stop])
@@ -85,7 +86,7 @@ class Learner:
                 yield from self._refused(model, batch, start, middle)
                 yield from self._refused(model, batch, middle, stop)
 
-    def _learn_around(self, error: DataError, batch: Batch, feed: Feed) -> None:
+    def _learn_around(self, error: DataError, batch: SourceBatch, feed: Feed) -> None:
         """A row that overflows the sums is a bad row. A limit of the whole model is not."""
         if error.row is not None:
             fault = Fault(int(batch.places[error.row]), error.cause, str(error.column))
@@ -97,7 +98,7 @@ class Learner:
         feed.set_aside(batch, faults)
         self.saved.model = trial
 
-    def _start_again(self, overturned: dict[str, Content], source: str) -> None:
+    def _start_again(self, overturned: dict[str, ColumnContent], source: str) -> None:
         """Every row so far has a value of the wrong kind, so all of them were bad."""
         saved = self.saved
         for name, kind in overturned.items():
@@ -106,12 +107,14 @@ class Learner:
         saved.n_rows = 0
         saved.model = None
 
-    def learn(self, batch: Batch, feed: Feed) -> None:
+    def learn(self, batch: SourceBatch, feed: Feed) -> None:
         if batch.overturns:
             self._start_again(batch.overturns, batch.source)
         self._learn_rows(batch, feed)
         saved = self.saved
-        saved.kinds = dict(self.columns.kinds)  # the reader may change its own before a checkpoint
+        saved.kinds = dict(
+            self.columns.contents
+        )  # the reader may change its own before a checkpoint
         saved.n_rows += len(batch.frame)
         saved.ledger = replace(saved.ledger, n_bad=saved.ledger.n_bad + len(batch.faults))
         self._unsaved |= bool(len(batch.frame) or batch.faults)
@@ -120,7 +123,7 @@ class Learner:
             saved.ledger = saved.ledger.with_mark(batch.mark)
         self.usability.note(batch, saved.model)
 
-    def _learn_rows(self, batch: Batch, feed: Feed) -> None:
+    def _learn_rows(self, batch: SourceBatch, feed: Feed) -> None:
         saved = self.saved
         if len(batch.frame):
             self.start_model()

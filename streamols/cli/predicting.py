@@ -15,7 +15,7 @@ from streamols.cli.states import Saved
 from streamols.cli.tables import Destination, beside, stream_rows
 from streamols.data.keys import plain_key
 from streamols.sources.feed import Feed
-from streamols.sources.selection import Columns, Content
+from streamols.sources.selection import ColumnContent, WantedColumns
 from streamols.sources.settings import Settings
 
 _RESULTS = ("prediction", "low", "high")
@@ -24,15 +24,19 @@ _KEYS_KEPT = 10_000
 
 def _columns(
     saved: Saved, features: list[str], keys: Sequence[str], kept: Sequence[str], weight: str | None
-) -> Columns:
+) -> WantedColumns:
     levels = saved.model.state().schema.level_columns
-    kinds = {name: Content.LABEL if name in levels else Content.MEASURE for name in features}
+    kinds = {
+        name: ColumnContent.LABEL if name in levels else ColumnContent.MEASURE for name in features
+    }
     roles = (
-        dict.fromkeys(keys, Content.LABEL) | kinds | ({weight: Content.NUMBER} if weight else {})
+        dict.fromkeys(keys, ColumnContent.LABEL)
+        | kinds
+        | ({weight: ColumnContent.NUMBER} if weight else {})
     )
     if not roles and not kept:
         raise ValueError("the model has no features, so name a column to read with --keep")
-    columns = Columns([], roles, kept=kept, weight=weight)
+    columns = WantedColumns([], roles, kept=kept, weight=weight)
     saved.prime(columns)
     return columns
 

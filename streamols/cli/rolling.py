@@ -13,11 +13,12 @@ from streamols.cli.sampling import PathSample
 from streamols.cli.spec import Spec, keys_of
 from streamols.cli.tables import Destination, beside, stacked, stream_rows
 from streamols.cli.terminal import tell
+from streamols.data.faults import Fault
 from streamols.data.values import to_number
 from streamols.errors import DataError, suggestion
-from streamols.sources.batch import Batch, Fault
+from streamols.sources.batch import SourceBatch
 from streamols.sources.feed import Feed
-from streamols.sources.selection import Content
+from streamols.sources.selection import ColumnContent
 from streamols.sources.settings import Settings
 from streamols.sources.trial import KindTrial
 
@@ -67,12 +68,13 @@ class Rolling:
         return status
 
     def _may_gain_terms(self) -> bool:
-        kinds = self._columns.kinds
+        kinds = self._columns.contents
         return any(
-            kinds.get(name) not in (Content.NUMBER, Content.DATE) for name in self._columns.features
+            kinds.get(name) not in (ColumnContent.NUMBER, ColumnContent.DATE)
+            for name in self._columns.features
         )
 
-    def _results(self, batches: Iterator[Batch]) -> Iterator[pl.DataFrame]:
+    def _results(self, batches: Iterator[SourceBatch]) -> Iterator[pl.DataFrame]:
         waiting: list[pl.DataFrame] = []
         for batch in batches:
             if batch.overturns:  # the rows so far were the odd ones
@@ -94,7 +96,7 @@ class Rolling:
     def _has_key(self) -> pl.Expr:
         return pl.all_horizontal(True, *(pl.col(key).is_not_null() for key in self._spec.by))
 
-    def _refuse_disorder(self, batch: Batch, waiting: list[pl.DataFrame]) -> None:
+    def _refuse_disorder(self, batch: SourceBatch, waiting: list[pl.DataFrame]) -> None:
         if not (name := self._spec.time):
             return
         rows, time = stacked([self._earlier, *waiting, batch.frame]), pl.col(name).fill_nan(None)
@@ -135,7 +137,10 @@ class Rolling:
 
     def _references_in(self, rows: pl.DataFrame) -> dict[Any, str]:
         for name in self._reference:
-            if name not in self._columns.features or self._columns.kinds[name] is Content.NUMBER:
+            if (
+                name not in self._columns.features
+                or self._columns.contents[name] is ColumnContent.NUMBER
+            ):
                 hint = suggestion(name, self._columns.features)
                 raise ValueError(f"--reference names {name!r}, which is not a category{hint}")
         found = {
@@ -151,7 +156,10 @@ class Rolling:
         if self._window:
             return self._per_key(pl.int_range(pl.len(), 0, -1) <= self._window)
         inputs = filter(None, [*self._columns.features, spec.target, spec.weight, spec.time])
-        is_number = {n: self._columns.kinds[n] not in (Content.TEXT, Content.LABEL) for n in inputs}
+        is_number = {
+            n: self._columns.contents[n] not in (ColumnContent.TEXT, ColumnContent.LABEL)
+            for n in inputs
+        }
         is_used = pl.all_horizontal(
             *(
                 (pl.col(n).is_not_nan() if is_number[n] else pl.col(n).is_not_null())

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from streamols.sources.epochs import are_past_any_date
-from streamols.sources.selection import Columns, Content, folded
+from streamols.sources.selection import ColumnContent, WantedColumns, folded
 from streamols.sources.text.labels import as_keys
 
 if TYPE_CHECKING:
@@ -88,18 +88,18 @@ class Spec:
                 values = "" if isinstance(mine, bool) else f": {_shown(mine)} and {_shown(theirs)}"
                 raise ValueError(f"they differ in {flag}{values}")
 
-    def columns(self, kept: Sequence[str] = ()) -> Columns:
-        roles = dict.fromkeys(self.by, Content.LABEL) | {self.target: Content.MEASURE}
-        roles |= {self.time: Content.MEASURE} if self.time else {}
-        roles |= {self.weight: Content.NUMBER} if self.weight else {}
+    def columns(self, kept: Sequence[str] = ()) -> WantedColumns:
+        roles = dict.fromkeys(self.by, ColumnContent.LABEL) | {self.target: ColumnContent.MEASURE}
+        roles |= {self.time: ColumnContent.MEASURE} if self.time else {}
+        roles |= {self.weight: ColumnContent.NUMBER} if self.weight else {}
         categories = [*self.categories, *(key for key in self.by if key in self.features)]
-        return Columns(self.features, roles, categories, kept, self.weight)
+        return WantedColumns(self.features, roles, categories, kept, self.weight)
 
     @property
     def clock(self) -> tuple[str, float] | None:
         return (self.time, _PER_SECOND[self.time_unit]) if self.time else None
 
-    def options(self, columns: Columns) -> dict[str, Any]:
+    def options(self, columns: WantedColumns) -> dict[str, Any]:
         """The arguments that models and `rolling` share."""
         half_life: float | timedelta | None = self.half_life
         if self.half_life and self.half_life_has_unit:
@@ -111,7 +111,7 @@ class Spec:
             "half_life": half_life,
         }
 
-    def new_model(self, columns: Columns) -> Accumulator | Grouped:
+    def new_model(self, columns: WantedColumns) -> Accumulator | Grouped:
         import streamols as so
 
         kind = so.Grouped if self.by else so.Accumulator
@@ -120,11 +120,13 @@ class Spec:
             model.key_names = self.by
         return model
 
-    def check_span(self, flag: str, has_unit: bool, frame: pl.DataFrame, columns: Columns) -> None:
+    def check_span(
+        self, flag: str, has_unit: bool, frame: pl.DataFrame, columns: WantedColumns
+    ) -> None:
         """Refuse a span whose unit is not that of these rows' times. No one row is to blame."""
         if not self.time or self.time_unit:
             return
-        if columns.kinds[self.time] is Content.DATE:
+        if columns.contents[self.time] is ColumnContent.DATE:
             if not has_unit:
                 raise ValueError(
                     f"{self.time!r} holds dates, so {flag} needs a unit, such as 7d, 12h or 30s"
@@ -135,15 +137,15 @@ class Spec:
                 "since 1970; name their unit with --time-unit ms, us or ns"
             )
 
-    def arguments(self, frame: pl.DataFrame, columns: Columns) -> dict[str, Any]:
+    def arguments(self, frame: pl.DataFrame, columns: WantedColumns) -> dict[str, Any]:
         """X, y, w and t."""
-        if self.time_unit and self.time and columns.kinds[self.time] is Content.DATE:
+        if self.time_unit and self.time and columns.contents[self.time] is ColumnContent.DATE:
             raise ValueError(f"--time-unit is for numbers, but {self.time!r} holds dates")
         if self.half_life_has_unit is not None:
             self.check_span("--half-life", self.half_life_has_unit, frame, columns)
         X = table_of(frame, columns.features)
         for name in columns.features:  # a category by its type in the source stays one by type
-            if columns.kinds[name] is Content.LABEL and name not in columns.categories:
+            if columns.contents[name] is ColumnContent.LABEL and name not in columns.categories:
                 X[name] = frame[name].cast(pl.Categorical)
         return {
             "X": X,

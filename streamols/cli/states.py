@@ -12,7 +12,7 @@ from typing import Any
 
 from streamols.cli.spec import Spec
 from streamols.sources.files.file_mark import digest
-from streamols.sources.selection import Columns, Content, level_key
+from streamols.sources.selection import ColumnContent, WantedColumns, level_key
 from streamols.state.ledger import Ledger
 
 
@@ -23,7 +23,7 @@ class Saved:
     model: Any = None
     spec: Spec | None = None
     patterns: list[list[str]] = field(default_factory=list)
-    kinds: dict[str, Content] = field(default_factory=dict)
+    kinds: dict[str, ColumnContent] = field(default_factory=dict)
     ledger: Ledger = field(default_factory=Ledger)
     n_rows: int = 0  # given to the model from sources, whatever their weights
 
@@ -66,17 +66,17 @@ class Saved:
     def keys(self) -> tuple[str, ...]:
         return tuple(getattr(self.model, "key_names", ()))
 
-    def prime(self, columns: Columns) -> None:
+    def prime(self, columns: WantedColumns) -> None:
         """Tell the readers what earlier rows showed of these columns."""
-        roles = [name for name, kind in columns.kinds.items() if kind is not Content.KEPT]
+        roles = [name for name, kind in columns.contents.items() if kind is not ColumnContent.KEPT]
         schema = self.model.state().schema
         for name in [*roles, *columns.features]:
             if name in self.kinds:
-                columns.kinds[name] = self.kinds[name]
+                columns.contents[name] = self.kinds[name]
             is_in_sums = self.model.nobs and name not in schema.level_columns
-            if is_in_sums and columns.kinds.get(name) is Content.OPEN:
-                columns.kinds[name] = (
-                    Content.MEASURE
+            if is_in_sums and columns.contents.get(name) is ColumnContent.OPEN:
+                columns.contents[name] = (
+                    ColumnContent.MEASURE
                 )  # as Python gave it, so a word cannot change it
         for name, level in schema.levels:
             columns.spellings.setdefault(name, {})[level_key(level)] = level

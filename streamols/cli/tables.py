@@ -17,9 +17,9 @@ from typing import Any
 import polars as pl
 
 from streamols.cli.terminal import Display, tell
-from streamols.sources.batch import Batch
+from streamols.sources.batch import SourceBatch
 from streamols.sources.feed import Feed
-from streamols.sources.selection import Columns, Content
+from streamols.sources.selection import ColumnContent, WantedColumns
 from streamols.text import aligned, number, printable
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
@@ -154,13 +154,13 @@ def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
 
 
 def beside(
-    rows: pl.DataFrame, names: Sequence[str], columns: Columns, results: dict[str, Any]
+    rows: pl.DataFrame, names: Sequence[str], columns: WantedColumns, results: dict[str, Any]
 ) -> pl.DataFrame:
     """Some of the columns that were read, dates as dates again, and then the results."""
     table = {}
     for name in names:
         column = rows[name]
-        if columns.kinds[name] is Content.DATE:
+        if columns.contents[name] is ColumnContent.DATE:
             column = (column * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", "UTC"))
         table[f"input_{name}" if name in results else name] = column
     return pl.DataFrame(table | results)
@@ -168,7 +168,7 @@ def beside(
 
 def stream_rows(
     feed: Feed,
-    results: Callable[[Iterator[Batch]], Iterator[pl.DataFrame]],
+    results: Callable[[Iterator[SourceBatch]], Iterator[pl.DataFrame]],
     destination: Destination,
     *,
     varying: Callable[[], bool] = bool,
@@ -178,7 +178,7 @@ def stream_rows(
         raise ValueError("pass --json or -o, not both")
     with feed, Display(feed.size, hidden=destination.is_terminal) as display:
 
-        def batches() -> Iterator[Batch]:
+        def batches() -> Iterator[SourceBatch]:
             for batch in filter(None, feed):
                 if len(batch.frame):
                     yield batch

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from streamols.errors import listing
-from streamols.sources.batch import Batch
+from streamols.sources.batch import SourceBatch
 
 if TYPE_CHECKING:
     from streamols.models.model import Model
@@ -35,7 +35,7 @@ class Usability:
         """Whether new sources have given rows, none of them usable."""
         return not self._is_satisfied and self._n_rows + self._n_bad > 0
 
-    def note(self, batch: Batch, model: Model | None) -> None:
+    def note(self, batch: SourceBatch, model: Model | None) -> None:
         """Take account of a batch that the model has just been given."""
         if self._is_satisfied:
             return

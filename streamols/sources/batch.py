@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
+from streamols.data.faults import Fault
 from streamols.sources.arguments import read_encoding, read_separator
 
 if TYPE_CHECKING:
-    from streamols.sources.selection import Content
+    from streamols.sources.selection import ColumnContent
     from streamols.sources.text.cells import Cells
 
 
@@ -35,17 +36,8 @@ class Notation:
         object.__setattr__(self, "encoding", self.encoding and read_encoding(self.encoding))
 
 
-class Fault(NamedTuple):
-    """A bad row. It is `ambiguous` if a flag would make it good, so skipping it would be a loss."""
-
-    place: int
-    cause: str
-    column: str | None = None
-    ambiguous: bool = False
-
-
 @dataclass
-class Batch:
+class SourceBatch:
     """Rows, each one's place in its source (such as its line), and the rows that were bad.
 
     `mark` says how far the source is read once they are counted, and `size` how many bytes of it
@@ -60,15 +52,15 @@ class Batch:
     live: bool = False
     mark: Any = None
     size: int = 0
-    unconverted: list[tuple[Cells, Batch]] = field(default_factory=list)
-    overturns: dict[str, Content] = field(default_factory=dict)
+    unconverted: list[tuple[Cells, SourceBatch]] = field(default_factory=list)
+    overturns: dict[str, ColumnContent] = field(default_factory=dict)
 
     @classmethod
-    def empty(cls) -> Batch:
+    def empty(cls) -> SourceBatch:
         return cls(pl.DataFrame(), np.empty(0, np.int64))
 
     @classmethod
-    def joined(cls, batches: list[Batch]) -> Batch:
+    def joined(cls, batches: list[SourceBatch]) -> SourceBatch:
         frames = [batch.frame for batch in batches if len(batch.frame)] or [batches[0].frame]
         places = np.concatenate([batch.places for batch in batches])
         faults = [fault for batch in batches for fault in batch.faults]

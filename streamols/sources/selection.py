@@ -12,7 +12,7 @@ from streamols.errors import listing, suggestion
 from streamols.kernels.limits import MOST_COLUMNS
 
 
-class Content(enum.StrEnum):
+class ColumnContent(enum.StrEnum):
     OPEN = "open"  # a feature with no value yet
     MEASURE = "measure"  # numbers or dates, with no value yet
     NUMBER = "numbers"
@@ -22,7 +22,7 @@ class Content(enum.StrEnum):
     KEPT = "kept"  # copied to the output as it is
 
 
-UNSETTLED = (Content.OPEN, Content.MEASURE)
+UNSETTLED = (ColumnContent.OPEN, ColumnContent.MEASURE)
 
 
 def folded(name: str) -> str:
@@ -76,7 +76,7 @@ class HeaderIndex:
         return list(dict.fromkeys(one for name in names for one in self.matching(name) or [name]))
 
 
-class Columns:
+class WantedColumns:
     """The columns to read. The first source settles the patterns, and the first values the kinds.
 
     `roles` are the columns with another job, such as the target, which no pattern takes in.
@@ -85,13 +85,13 @@ class Columns:
     def __init__(
         self,
         features: Sequence[str],
-        roles: dict[str, Content],
+        roles: dict[str, ColumnContent],
         categories: Sequence[str] = (),
         kept: Sequence[str] = (),
         weight: str | None = None,
     ) -> None:
         self.features, self.categories, self.kept = list(features), list(categories), list(kept)
-        self.kinds, self.weight = dict(roles), weight
+        self.contents, self.weight = dict(roles), weight
         self.spellings: dict[str, dict[str, str]] = {}  # of levels, by `level_key`
         self.is_resolved = False
         self.are_on_trial = False  # if so, batches keep their cells, in case a kind changes
@@ -101,7 +101,7 @@ class Columns:
     @property
     def asked(self) -> list[str]:
         """The names, or as yet patterns, that a header must have."""
-        return list(dict.fromkeys([*self.kinds, *self.features, *self.kept]))
+        return list(dict.fromkeys([*self.contents, *self.features, *self.kept]))
 
     def _expanded(self, names: list[str], header: HeaderIndex, taken: Iterable[str]) -> list[str]:
         skipped = {folded(name) for name in [*taken, *names] if not is_pattern(name)}
@@ -117,7 +117,10 @@ class Columns:
         if self.is_resolved:
             return
         header = HeaderIndex(names)
-        patterns, self.features = self.features, self._expanded(self.features, header, self.kinds)
+        patterns, self.features = (
+            self.features,
+            self._expanded(self.features, header, self.contents),
+        )
         if not self.features and patterns not in ([], ["*"]):
             raise ValueError(f"{listing(patterns)} matches only columns that have another job")
         if len(self.features) > MOST_COLUMNS:  # a model would refuse them, but after a slow parse
@@ -132,17 +135,19 @@ class Columns:
             raise ValueError(f"--categories must be among the features, but {error}") from None
         self.categories = list(named)
         for name in self.features:
-            self.kinds.setdefault(name, Content.LABEL if name in named else Content.OPEN)
-        self.kept = self._expanded(self.kept, header, self.kinds)
+            self.contents.setdefault(
+                name, ColumnContent.LABEL if name in named else ColumnContent.OPEN
+            )
+        self.kept = self._expanded(self.kept, header, self.contents)
         for name in self.kept:
-            self.kinds.setdefault(name, Content.KEPT)
+            self.contents.setdefault(name, ColumnContent.KEPT)
         self.is_resolved = True
 
     def locate(self, header: Sequence[str]) -> dict[str, int]:
         """Each column's place in a header."""
         self.resolve(header)
         names, owners = HeaderIndex(header), dict[int, str]()
-        for name in self.kinds:
+        for name in self.contents:
             first, *others = names.find(name)
             if others:
                 raise ValueError(

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from streamols.errors import OptionSpelling, as_argument
 from streamols.sources.batch import Notation
 
 
@@ -12,3 +13,4 @@ class Settings(Notation):
     kafka: tuple[str, ...] = field(default=(), repr=False)
     kafka_config: str | None = None
     allow_gaps: bool = False
+    spell: OptionSpelling = field(default=as_argument, repr=False, compare=False)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from streamols.errors import StateError
 from streamols.sources.files.file_mark import FileMark
 from streamols.sources.kafka.partition_mark import PartitionMark
-from streamols.sources.selection import UNSETTLED, Content
+from streamols.sources.selection import UNSETTLED, ColumnContent
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Ledger:
     files: Mapping[str, FileMark] = field(default_factory=dict)
     partitions: Mapping[str, PartitionMark] = field(default_factory=dict)
     states: tuple[str, ...] = ()
-    contents: Mapping[str, Content] = field(default_factory=dict)
+    contents: Mapping[str, ColumnContent] = field(default_factory=dict)
     n_rows: int = 0
     n_bad: int = 0
 
@@ -70,13 +70,13 @@ class Ledger:
         if not set(self.states).isdisjoint(other.states):
             yield "one saved state"
 
-    def _merged_contents(self, other: Ledger) -> dict[str, Content]:
+    def _merged_contents(self, other: Ledger) -> dict[str, ColumnContent]:
         contents = dict(self.contents)
         for name, theirs in other.contents.items():
-            mine = contents.get(name, Content.OPEN)
+            mine = contents.get(name, ColumnContent.OPEN)
             if mine in UNSETTLED:
                 contents[name] = theirs
-            elif {mine, theirs} == {Content.DATE, Content.NUMBER}:
+            elif {mine, theirs} == {ColumnContent.DATE, ColumnContent.NUMBER}:
                 raise StateError(f"{name!r} holds {mine} in one and {theirs} in the other")
         return contents
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from streamols.sources.batch import Notation
-from streamols.sources.selection import Columns, Content
+from streamols.sources.selection import ColumnContent, WantedColumns
 from streamols.sources.text.cells import Cells
 from streamols.sources.text.delimited import Delimited, Header
 from streamols.sources.text.json_lines import JsonLines
@@ -21,7 +21,9 @@ def read_both_ways(make_parser, kind, first, data):
     """What each parser makes of a block after the first, and whether the quick one took it."""
     found, took = [], []
     for is_careful in (False, True):
-        parser = make_parser(Cells(Columns([], {"k": kind, "y": Content.NUMBER}), Notation()))
+        parser = make_parser(
+            Cells(WantedColumns([], {"k": kind, "y": ColumnContent.NUMBER}), Notation())
+        )
         parser.parse(first, 0, False)
 
         def quickly(*arguments, real=parser._quickly, is_careful=is_careful):
@@ -35,7 +37,7 @@ def read_both_ways(make_parser, kind, first, data):
     return took[0] is not None
 
 
-@pytest.mark.parametrize("kind", [Content.LABEL, Content.KEPT])
+@pytest.mark.parametrize("kind", [ColumnContent.LABEL, ColumnContent.KEPT])
 def test_json(kind):
     rng = random.Random(0)
     floats = [rng.uniform(-9, 9) * 10.0 ** rng.randint(-25, 25) for _ in range(40)]
@@ -62,7 +64,7 @@ def test_csv():
         quick.append(
             read_both_ways(
                 lambda cells, names=names: Delimited(Header(names, ",", 0, 0), cells, False),
-                Content.LABEL,
+                ColumnContent.LABEL,
                 b"1,1\n",
                 (row + rng.choice(["\n", "\r\n"])).encode(),
             )

@@ -11,13 +11,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from streamols.sources.batch import Batch
+from streamols.sources.batch import SourceBatch
 from streamols.sources.files.file import BLOCK, File
 from streamols.sources.files.file_mark import FileMark, digest, first_lines, stamp_of
 from streamols.sources.files.seen import StoredFile
 from streamols.sources.formats import ARROW_STREAM, PARQUET
-from streamols.sources.selection import Columns
+from streamols.sources.selection import WantedColumns
 from streamols.sources.settings import Settings
+from streamols.sources.source import Notify
 from streamols.sources.text.cells import Cells
 
 _CELLS_AT_ONCE = 1_400_000
@@ -27,8 +28,8 @@ _RECORD_BATCH = 3
 class ColumnarFile(File):
     """Such a file cannot grow, so its mark covers every byte from the start, and counts rows."""
 
-    def __init__(self, name: str, settings: Settings, magic: bytes) -> None:
-        super().__init__(name, settings)
+    def __init__(self, name: str, settings: Settings, notify: Notify, magic: bytes) -> None:
+        super().__init__(name, settings, notify)
         self._magic = magic
 
     def stored(self) -> StoredFile:
@@ -44,29 +45,29 @@ class ColumnarFile(File):
             self.mark, size=stream.position, checksum=checksum, opening=opening, first=first
         )
 
-    def batches(self, columns: Columns) -> Iterator[Batch | None]:
+    def batches(self, columns: WantedColumns) -> Iterator[SourceBatch | None]:
         stamp = stamp_of(Path(self.path).stat())
         mark = self._identified() if self.tracked and not self.mark.size else self.mark
         cells = Cells(columns, self.settings, mark.spelling, typed=True)
         try:
             for frame, share in () if mark.done else self._frames(columns, mark.place):
                 places = np.arange(mark.place + 1, mark.place + len(frame) + 1)
-                batch = cells.convert(Batch(frame, places, unit="row"))
+                batch = cells.convert(SourceBatch(frame, places, unit="row"))
                 place, spelling = mark.place + len(frame), cells.spelling
                 mark = replace(mark, place=place, spelling=spelling, has_rows=True, stamp=stamp)
                 yield replace(batch, mark=mark, size=round(share * (self.size or 0)))
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, struct.error) as error:
             cause = str(error).partition("\n")[0]
             raise ValueError(f"it is cut short or damaged: {cause}") from None
-        yield replace(Batch.empty(), mark=replace(mark, done=True, stamp=stamp))
+        yield replace(SourceBatch.empty(), mark=replace(mark, done=True, stamp=stamp))
 
-    def _frames(self, columns: Columns, start: int) -> Iterator[tuple[pl.DataFrame, float]]:
+    def _frames(self, columns: WantedColumns, start: int) -> Iterator[tuple[pl.DataFrame, float]]:
         """The rows from `start` on, with the share of the file that each piece is."""
         for table, share in self._tables():
             header = table.collect_schema().names()
             needed = table.select(pl.nth(at).alias(n) for n, at in columns.locate(header).items())
             count = table.select(pl.len()).collect().item()
-            step = max(_CELLS_AT_ONCE // len(columns.kinds), 1024)
+            step = max(_CELLS_AT_ONCE // len(columns.contents), 1024)
             for first in range(start, count, step):  # collect_batches would hold far more memory
                 frame = needed.slice(first, step).collect()
                 yield frame, share * len(frame) / count

@@ -6,12 +6,10 @@ import time
 import zlib
 from collections.abc import Generator, Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from streamols.cli.terminal import tell
-from streamols.sources.batch import Batch
+from streamols.sources.batch import SourceBatch
 from streamols.sources.files.file import BLOCK, File
 from streamols.sources.files.file_mark import (
     OPENING,
@@ -24,7 +22,7 @@ from streamols.sources.files.file_mark import (
 from streamols.sources.files.seen import read_up_to
 from streamols.sources.files.streams import Stream
 from streamols.sources.formats import is_blank, is_json_lines
-from streamols.sources.selection import Columns
+from streamols.sources.selection import WantedColumns
 from streamols.sources.text.cells import Cells
 from streamols.sources.text.delimited import LONGEST_RECORD, Delimited, Header, find_header
 from streamols.sources.text.json_lines import JsonLines
@@ -82,7 +80,7 @@ class Pass:
             if size < stream.stored_position or (not is_same and stream.is_at(self._file.name)):
                 raise ValueError("it was cut short or rewritten while being followed")
 
-    def _header(self, columns: Columns) -> Generator[None, None, Header | None]:
+    def _header(self, columns: WantedColumns) -> Generator[None, None, Header | None]:
         """The header of a CSV file, or None for JSON or for no text at all."""
         while True:
             yield from self._more(_FIRST_BLOCK)
@@ -157,16 +155,16 @@ class Pass:
         self.mark = mark
         self._data = self._data[size:]
 
-    def batches(self, columns: Columns) -> Iterator[Batch | None]:
+    def batches(self, columns: WantedColumns) -> Iterator[SourceBatch | None]:
         file = self._file
         header = yield from self._header(columns)
         alike: list[FileMark] = []
         if file.is_pipe and (alike := (yield from self._marks_alike())):
-            tell(f"{file.name} starts with rows that the state has; skipping those")
+            file.notify(f"{file.name} starts with rows that the state has; skipping those")
             self.mark = self._resumed = alike[0]
             self._followed_as = self.mark.followed_as
         cells = Cells(columns, file.settings, self.mark.spelling)
-        warn = partial(tell, about=file.name) if file.live else None
+        warn = (lambda notice: file.notify(f"{file.name}: {notice}")) if file.live else None
         parser = Delimited(header, cells, file.live) if header else JsonLines(cells, warn)
         if self.mark.size:
             if isinstance(parser, Delimited):
@@ -177,7 +175,7 @@ class Pass:
             self._advance(header.size, header.lines)
         yield from self._blocks(parser, cells)
 
-    def _blocks(self, parser: Delimited | JsonLines, cells: Cells) -> Iterator[Batch | None]:
+    def _blocks(self, parser: Delimited | JsonLines, cells: Cells) -> Iterator[SourceBatch | None]:
         file = self._file
         wanted = _FIRST_BLOCK
         reported = 0
@@ -187,7 +185,7 @@ class Pass:
             if not self._ended and not file.live:
                 self.stream.read_ahead(wanted)
             whole = len(self._data) if self._ended else self._data.rfind(b"\n") + 1
-            batch, size, lines = Batch.empty(), 0, 0
+            batch, size, lines = SourceBatch.empty(), 0, 0
             if block := self._data[:whole]:
                 block += b"" if block.endswith(b"\n") else b"\n"
                 batch, size, lines = parser.parse(block, self.mark.place, self._ended)

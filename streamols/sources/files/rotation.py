@@ -8,13 +8,12 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from streamols.cli.terminal import tell
-from streamols.sources.batch import Batch
+from streamols.sources.batch import SourceBatch
 from streamols.sources.files.file import MOST_ROTATED, File, tell_notes
 from streamols.sources.files.file_mark import OPENING, FileMark, first_lines, new_key, stamp_of
 from streamols.sources.files.passes import Pass
 from streamols.sources.files.seen import StoredFile, rewritten
-from streamols.sources.selection import Columns
+from streamols.sources.selection import WantedColumns
 
 
 class Follower:
@@ -24,14 +23,14 @@ class Follower:
     followed name to another.
     """
 
-    def __init__(self, file: File, columns: Columns, everyone: set[Pass]) -> None:
+    def __init__(self, file: File, columns: WantedColumns, everyone: set[Pass]) -> None:
         self._file = file
         self._columns = columns
         self._everyone = everyone
-        self._passes: dict[Pass, Iterator[Batch | None]] = {}
+        self._passes: dict[Pass, Iterator[SourceBatch | None]] = {}
         self._undecided = ""  # the stamp of a file that is so far only a start of a known one
 
-    def batches(self) -> Iterator[Batch | None]:
+    def batches(self) -> Iterator[SourceBatch | None]:
         file = self._file
         try:
             for stored, mark in file.rotated:
@@ -42,7 +41,9 @@ class Follower:
                 for one in list(self._passes):
                     yield from self._drain(one)
                     if one.is_replaced != one.mark.is_displaced:
-                        yield replace(Batch.empty(), mark=one.amend(is_displaced=one.is_replaced))
+                        yield replace(
+                            SourceBatch.empty(), mark=one.amend(is_displaced=one.is_replaced)
+                        )
                 yield None
                 with suppress(FileNotFoundError):  # midway through a rotation
                     self._look_again()
@@ -63,7 +64,7 @@ class Follower:
         self._file.seen.release(one.mark)
         one.stream.close()
 
-    def _drain(self, one: Pass) -> Iterator[Batch]:
+    def _drain(self, one: Pass) -> Iterator[SourceBatch]:
         for batch in self._passes[one]:
             if batch is None:
                 return
@@ -108,9 +109,9 @@ class Follower:
         if continued is None:
             if shows_rows:
                 self._refuse_an_edited_copy(stored)
-            tell(f"{stored.name} was replaced; following the new file")
+            self._file.notify(f"{stored.name} was replaced; following the new file")
             mark = seen.recognise([stored]).get(stored.path, FileMark(new_key(), stored.path))
-            tell_notes(seen)
+            tell_notes(seen, self._file.notify)
         else:
             mark = stored.inherit(continued)
         superseded = [one for one in self._passes if continued and one.mark.key == continued.key]

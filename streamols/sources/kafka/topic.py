@@ -8,20 +8,20 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from streamols.sources.batch import Batch
+from streamols.sources.batch import SourceBatch
 from streamols.sources.kafka.client import Client, Fetched, Layout, checksum, connected
 from streamols.sources.kafka.client_settings import ClientSettings
 from streamols.sources.kafka.partition_mark import PartitionMark
-from streamols.sources.selection import Columns
+from streamols.sources.selection import WantedColumns
 from streamols.sources.settings import Settings
+from streamols.sources.source import Notify
 from streamols.sources.text.cells import Cells
 from streamols.sources.text.json_lines import JsonLines
-from streamols.state.ledger import Ledger
 
 _ADDRESS = re.compile(r"kafka://([^/@?\s]+)/([\w.-]+)(?:\?partitions=(\d+(?:,\d+)*))?")
 _REFRESH_SECONDS = 10.0
@@ -43,9 +43,10 @@ class Topic:
     """
 
     live = True
-    size = None
+    size: int | None = None
+    can_be_read_again = False
 
-    def __init__(self, address: str, settings: Settings, notify: Callable[[str], None]) -> None:
+    def __init__(self, address: str, settings: Settings, notify: Notify) -> None:
         if not (parts := _ADDRESS.fullmatch(address)):
             raise ValueError(  # The address is not echoed, since it may hold a password.
                 "a topic is kafka://host:port/topic, with ?partitions=0,1 for some of it; "
@@ -68,10 +69,11 @@ class Topic:
         self._topic_id = ""
         self._confirmed_at = 0.0  # when the topic last had that id
 
-    def resume(self, ledger: Ledger) -> None:
-        self._saved = dict(ledger.partitions)
+    def resume(self, marks: Mapping[str, PartitionMark]) -> None:
+        """Go on from a state's marks, by their keys."""
+        self._saved = dict(marks)
 
-    def batches(self, columns: Columns) -> Iterator[Batch | None]:
+    def batches(self, columns: WantedColumns) -> Iterator[SourceBatch | None]:
         """Events, marks that have moved without any, and None while there is neither."""
         parser = JsonLines(Cells(columns, self._settings), self._notify)
         with connected(self._topic, self._client_settings, self._notify) as client:
@@ -113,7 +115,7 @@ class Topic:
         self._topic_id = topic_id or self._topic_id
         self._confirmed_at = time.monotonic()
 
-    def _events(self, fetched: Fetched, parser: JsonLines) -> Iterator[Batch]:
+    def _events(self, fetched: Fetched, parser: JsonLines) -> Iterator[SourceBatch]:
         for number, messages in fetched.events.items():
             offsets = np.array([message.offset() for message in messages])
             batch = parser.parse_each([message.value() or b"" for message in messages], offsets)
@@ -123,12 +125,12 @@ class Topic:
             self._marks[number] = mark
             yield replace(batch, unit=f"partition {number}, offset", mark=mark)
 
-    def _advances(self, fetched: Fetched) -> Iterator[Batch]:
+    def _advances(self, fetched: Fetched) -> Iterator[SourceBatch]:
         """Record the offsets that held no event, so that their expiry is not taken for a loss."""
         for number, offset in [*fetched.ends.items(), *fetched.lost.items()]:
             if offset > self._marks[number].stop:
                 self._marks[number] = self._marks[number].passed_to(offset)
-                yield replace(Batch.empty(), mark=self._marks[number])
+                yield replace(SourceBatch.empty(), mark=self._marks[number])
 
     def _set_goals(self, fetched: Fetched, client: Client) -> None:
         """The client reports an end at an open transaction too, with committed events behind it."""
@@ -145,7 +147,7 @@ class Topic:
             return False
         return all(self._marks[number].stop >= goal for number, goal in self._goals.items())
 
-    def _refresh(self, client: Client) -> Iterator[Batch]:
+    def _refresh(self, client: Client) -> Iterator[SourceBatch]:
         """Check that the topic is the same one, and start on the partitions not being read.
 
         Each one's mark is given at once, so that the state knows even of an empty partition.
@@ -183,7 +185,7 @@ class Topic:
             self._marks[number] = mark
             self._lost.discard(number)
         for mark in starts.values():
-            yield replace(Batch.empty(), mark=mark)
+            yield replace(SourceBatch.empty(), mark=mark)
 
     def _check_continuity(self, number: int, mark: PartitionMark, low: int, high: int) -> None:
         """Refuse a partition that, holding offsets `low` to `high`, does not go on from a mark."""

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from streamols.data.faults import Fault
 from streamols.data.values import out_of_range, reads_as_number
 from streamols.kernels.limits import LARGEST_VALUE, MOST_COLUMNS
-from streamols.sources.batch import Batch, Fault, Notation
-from streamols.sources.selection import UNSETTLED, Columns, Content, level_key
+from streamols.sources.batch import Notation, SourceBatch
+from streamols.sources.selection import UNSETTLED, ColumnContent, WantedColumns, level_key
 from streamols.sources.text.dates import DATE_LIKE, Dates, seconds
 from streamols.sources.text.labels import as_labels
 from streamols.sources.text.numerals import BOOLEANS, NUMBER_LIKE, Numerals
@@ -31,7 +32,7 @@ class Cells:
 
     def __init__(
         self,
-        columns: Columns,
+        columns: WantedColumns,
         notation: Notation,
         spelling: list[Any] | None = None,
         *,
@@ -55,13 +56,15 @@ class Cells:
     def spelling(self) -> list[Any]:
         return [self.numerals.decimal, self.numerals.grouping, self._dates.order]
 
-    def convert(self, batch: Batch) -> Batch:
+    def convert(self, batch: SourceBatch) -> SourceBatch:
         """Type the batch's columns in place, and move the rows that fail to its faults."""
-        kinds, faults = self.columns.kinds, list[Fault]()
+        kinds, faults = self.columns.contents, list[Fault]()
         if self.columns.are_on_trial and not self._typed:
-            batch.unconverted = [(self, Batch(batch.frame, batch.places, list(batch.faults)))]
+            batch.unconverted = [(self, SourceBatch(batch.frame, batch.places, list(batch.faults)))]
         found = {column.name: self._tidied(column) for column in batch.frame}
-        texts = [c for n, c in found.items() if kinds[n] is Content.NUMBER and c.dtype == pl.String]
+        texts = [
+            c for n, c in found.items() if kinds[n] is ColumnContent.NUMBER and c.dtype == pl.String
+        ]
         if texts:
             self.numerals.learn(pl.concat(texts))
         for name, column in found.items():
@@ -70,53 +73,55 @@ class Cells:
         batch.reject(faults)
         return batch
 
-    def convert_again(self, unconverted: Batch) -> Batch:
+    def convert_again(self, unconverted: SourceBatch) -> SourceBatch:
         """For a batch whose parser read some columns as a kind that they no longer have."""
-        kinds = self.columns.kinds
-        names = [name for name in unconverted.frame.columns if kinds[name] is Content.DATE]
+        kinds = self.columns.contents
+        names = [name for name in unconverted.frame.columns if kinds[name] is ColumnContent.DATE]
         unconverted.frame = unconverted.frame.cast(dict.fromkeys(names, pl.String))
         return self.convert(unconverted)
 
-    def count_kinds(self, column: pl.Series) -> Counter[Content]:
+    def count_kinds(self, column: pl.Series) -> Counter[ColumnContent]:
         """How many of an unconverted column's values look like numbers, dates and text."""
         if column.dtype != pl.String:
-            return Counter({Content.NUMBER: column.count()})
+            return Counter({ColumnContent.NUMBER: column.count()})
         text = column.str.strip_chars()
         return _count_kinds(text.filter(~text.is_in(self._blank)))
 
     def _tidied(self, column: pl.Series) -> pl.Series:
         """Text without padding and with nulls for missing values. Settles the column's kind."""
-        kinds, name = self.columns.kinds, column.name
-        if kinds[name] is Content.KEPT:
+        kinds, name = self.columns.contents, column.name
+        if kinds[name] is ColumnContent.KEPT:
             return column
         if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
             raise ValueError(f"column {name!r} holds {column.dtype}, neither numbers nor text")
         if column.dtype not in _TEXT_TYPES:
             if kinds[name] in UNSETTLED and column.null_count() < len(column):
                 kinds[name] = (
-                    Content.DATE if column.dtype in (pl.Date, pl.Datetime) else Content.NUMBER
+                    ColumnContent.DATE
+                    if column.dtype in (pl.Date, pl.Datetime)
+                    else ColumnContent.NUMBER
                 )
             return column
         is_declared = column.dtype != pl.String
         text = column.cast(pl.String).str.strip_chars()
         text = text.set(text.is_in(self.missing), None)
         if kinds[name] in UNSETTLED and len(values := text.filter(~text.is_in(self._blank))):
-            is_level = is_declared and kinds[name] is Content.OPEN
-            kinds[name] = Content.LABEL if is_level else self._kind_of(values, kinds[name])
-        if kinds[name] in (Content.TEXT, Content.LABEL):
+            is_level = is_declared and kinds[name] is ColumnContent.OPEN
+            kinds[name] = ColumnContent.LABEL if is_level else self._kind_of(values, kinds[name])
+        if kinds[name] in (ColumnContent.TEXT, ColumnContent.LABEL):
             return text
         return text.set(text.is_in(_NEVER_NUMBERS), None)
 
     @staticmethod
-    def _kind_of(values: pl.Series, known: Content) -> Content:
+    def _kind_of(values: pl.Series, known: ColumnContent) -> ColumnContent:
         """What most values are. The rest are then bad rows, so a mix never goes unnoticed."""
         counts = _count_kinds(values.gather_every(len(values) // 1000 | 1))
-        dates, numbers = counts[Content.DATE], counts[Content.NUMBER]
-        if known is Content.OPEN and counts[Content.TEXT] > dates + numbers:
-            return Content.TEXT
+        dates, numbers = counts[ColumnContent.DATE], counts[ColumnContent.NUMBER]
+        if known is ColumnContent.OPEN and counts[ColumnContent.TEXT] > dates + numbers:
+            return ColumnContent.TEXT
         if not dates + numbers:
             return known  # words are bad either way, and say nothing of which it is
-        return Content.DATE if dates > numbers else Content.NUMBER
+        return ColumnContent.DATE if dates > numbers else ColumnContent.NUMBER
 
     def _doubtful_levels(self, labels: pl.Series) -> Iterator[tuple[list[str], str]]:
         """The levels that a category nobody declared may not have, and why."""
@@ -130,29 +135,31 @@ class Cells:
             if (first := spellings.setdefault(level_key(level), level)) != level:
                 yield [level], f"is also spelt {first!r}; mend one{hint}"
 
-    def _converted(self, column: pl.Series, batch: Batch, faults: list[Fault]) -> pl.Series:
-        name, kind = column.name, self.columns.kinds[column.name]
+    def _converted(self, column: pl.Series, batch: SourceBatch, faults: list[Fault]) -> pl.Series:
+        name, kind = column.name, self.columns.contents[column.name]
 
         def blame(flags: pl.Series, cause: str, ambiguous: bool = False) -> None:
             rows = flags.arg_true()
             for place, value in zip(batch.places[rows.to_numpy()], column[rows], strict=True):
                 faults.append(Fault(int(place), f"{str(value)[:60]!r} {cause}", name, ambiguous))
 
-        if kind is Content.KEPT:
+        if kind is ColumnContent.KEPT:
             return column
-        if kind in (Content.TEXT, Content.LABEL):
+        if kind in (ColumnContent.TEXT, ColumnContent.LABEL):
             labels = as_labels(column)
             if self._missing_numbers:
                 labels = labels.set(
                     labels.is_in(as_labels(pl.Series(self.missing)).implode()), None
                 )
-            for levels, cause in self._doubtful_levels(labels) if kind is Content.TEXT else ():
+            for levels, cause in (
+                self._doubtful_levels(labels) if kind is ColumnContent.TEXT else ()
+            ):
                 if levels:
                     blame(labels.is_in(levels), cause, ambiguous=True)
             return labels
         if column.dtype != pl.String:
             values = seconds(column) if column.dtype.is_temporal() else column.cast(pl.Float64)
-        elif kind is Content.DATE:
+        elif kind is ColumnContent.DATE:
             values = self._dates.read(column)
             if values.null_count() > column.null_count():
                 failed = values.is_null() & column.is_not_null()
@@ -182,22 +189,30 @@ class Cells:
         return values.set(is_code.fill_null(False), None)
 
 
-def _count_kinds(values: pl.Series) -> Counter[Content]:
+def _count_kinds(values: pl.Series) -> Counter[ColumnContent]:
     is_date = values.str.contains(DATE_LIKE)
     is_boolean = values.str.to_lowercase().is_in(list(BOOLEANS))
     is_number = values.str.contains(NUMBER_LIKE) & ~is_date | is_boolean
     dates = int(is_date.sum())
     numbers = int(is_number.sum())
     return Counter(
-        {Content.DATE: dates, Content.NUMBER: numbers, Content.TEXT: len(values) - dates - numbers}
+        {
+            ColumnContent.DATE: dates,
+            ColumnContent.NUMBER: numbers,
+            ColumnContent.TEXT: len(values) - dates - numbers,
+        }
     )
 
 
-def out_of_range_rows(batch: Batch, columns: Columns) -> list[Fault]:
+def out_of_range_rows(batch: SourceBatch, columns: WantedColumns) -> list[Fault]:
     """The rows of a converted batch whose values a model would refuse."""
     faults = []
     for values in batch.frame:
-        if columns.kinds[values.name] in (Content.KEPT, Content.TEXT, Content.LABEL):
+        if columns.contents[values.name] in (
+            ColumnContent.KEPT,
+            ColumnContent.TEXT,
+            ColumnContent.LABEL,
+        ):
             continue
         least = 0.0 if values.name == columns.weight else -LARGEST_VALUE
         numbers = values.to_numpy()

@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from streamols.sources.batch import Batch, Fault
+from streamols.data.faults import Fault
+from streamols.sources.batch import SourceBatch
 from streamols.sources.formats import NOT_UTF8
-from streamols.sources.selection import Columns, Content, HeaderIndex
+from streamols.sources.selection import ColumnContent, HeaderIndex, WantedColumns
 from streamols.sources.text.cells import Cells
 from streamols.sources.text.record_bounds import scan
 
@@ -44,7 +45,9 @@ def _records(lines: list[bytes], separator: str) -> Iterator[tuple[list[str], in
     return ((fields, reader.line_num) for fields in reader)
 
 
-def find_header(data: bytes, columns: Columns, separator: str | None, final: bool) -> Header | None:
+def find_header(
+    data: bytes, columns: WantedColumns, separator: str | None, final: bool
+) -> Header | None:
     """The line that names most of the columns. None if it may be yet to come."""
     csv.field_size_limit(LONGEST_RECORD)
     lines = data.split(b"\n", _MOST_TITLE_LINES)
@@ -93,13 +96,13 @@ class Delimited:
         self.first_rows = b""  # of the source, which show the labels that are levels
         cells.numerals.wary = header.separator == ";"
 
-    def parse(self, data: bytes, line: int, final: bool) -> tuple[Batch, int, int]:
+    def parse(self, data: bytes, line: int, final: bool) -> tuple[SourceBatch, int, int]:
         """The whole records of some lines that follow `line`, and the bytes and lines they took."""
         totals = self._find_totals(data) if self.may_end else None
         if totals and not final:  # it waits: if any row follows it, it is data
             data, totals = data[: totals.start()], None
         if not data:
-            return Batch.empty(), 0, 0
+            return SourceBatch.empty(), 0, 0
         batch, size, lines = self._quickly(data) or self._carefully(data, final)
         place = lines + 1 - data.count(b"\n", totals.start()) if totals else 0
         if totals and place in batch.places[-1:]:
@@ -124,12 +127,14 @@ class Delimited:
         return None if alike.search(self.first_rows) or alike.search(data, 0, start) else found
 
     def _read(self, data: bytes, quoted: bool, numbers: bool) -> pl.DataFrame | None:
-        kinds = self._cells.columns.kinds
+        kinds = self._cells.columns.contents
         floats = {
-            at for name, at in self._places.items() if numbers and kinds[name] is Content.NUMBER
+            at
+            for name, at in self._places.items()
+            if numbers and kinds[name] is ColumnContent.NUMBER
         }
         schema = {str(at): pl.Float64 if at in floats else pl.String for at in range(self._width)}
-        nulls = self._nulls if numbers and Content.KEPT not in kinds.values() else None
+        nulls = self._nulls if numbers and ColumnContent.KEPT not in kinds.values() else None
         try:
             frame = pl.read_csv(
                 data,
@@ -154,7 +159,7 @@ class Delimited:
             self._nulls = self._cells.missing[1:]
         return self._read(data, quoted, numbers=False)
 
-    def _quickly(self, data: bytes) -> tuple[Batch, int, int] | None:
+    def _quickly(self, data: bytes) -> tuple[SourceBatch, int, int] | None:
         if data.startswith(codecs.BOM_UTF8):
             return None  # polars would drop it, but only where it happens to start a block
         frame, quoted = None, b'"' in data
@@ -163,7 +168,7 @@ class Delimited:
             if (frame := self._frame(data, quoted)) is None:
                 return None
             if not frame.to_series(-1).has_nulls():
-                return Batch(frame, np.arange(1, len(frame) + 1)), len(data), len(frame)
+                return SourceBatch(frame, np.arange(1, len(frame) + 1)), len(data), len(frame)
         records = scan(data, self._separator)
         if records is None or not len(records.ends):
             return None
@@ -182,9 +187,9 @@ class Delimited:
         if not keep.all():
             frame = frame.filter(keep)
         first_lines = np.append(0, records.last_lines[:-1]) + 1
-        return Batch(frame, first_lines[keep]), size, int(records.last_lines[-1])
+        return SourceBatch(frame, first_lines[keep]), size, int(records.last_lines[-1])
 
-    def _carefully(self, data: bytes, final: bool) -> tuple[Batch, int, int]:
+    def _carefully(self, data: bytes, final: bool) -> tuple[SourceBatch, int, int]:
         lines = data.split(b"\n")[:-1]
         rows, places, faults, done = [], [], [], 0
         unreadable = _not_utf8(data, lines)
@@ -217,7 +222,7 @@ class Delimited:
                 faults.append(Fault(done, "a quote is not closed, or has text after it"))
         frame = pl.DataFrame(rows, dict.fromkeys(self._places, pl.String), orient="row")
         size = sum(map(len, islice(lines, done))) + done
-        return Batch(frame, np.array(places, np.int64), faults), size, done
+        return SourceBatch(frame, np.array(places, np.int64), faults), size, done
 
 
 class _Lines:

@@ -11,15 +11,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from streamols.data.faults import Fault
 from streamols.data.values import reads_as_number
 from streamols.errors import suggestion
-from streamols.sources.batch import Batch, Fault
+from streamols.sources.batch import SourceBatch
 from streamols.sources.formats import NOT_UTF8
-from streamols.sources.selection import UNSETTLED, Content, HeaderIndex, folded
+from streamols.sources.selection import UNSETTLED, ColumnContent, HeaderIndex, folded
 from streamols.sources.text.cells import AS_TEXT, Cells
 
 _FEW_BYTES = 1 << 17
-_TAKE_TEXT = (Content.LABEL, Content.KEPT, Content.TEXT)
+_TAKE_TEXT = (ColumnContent.LABEL, ColumnContent.KEPT, ColumnContent.TEXT)
 _KEY = re.compile(rb'[{,]\s*("[^"\\\n]*(?:\\.[^"\\\n]*)*")\s*:')
 _NUMBER_IN_TEXT = re.compile(r"\s*[-+]?\d+,[\d,.]+\s*")
 
@@ -38,13 +39,13 @@ class JsonLines:
         self._booleans: set[str] = set()
         cells.numerals.decimal = "."
 
-    def parse(self, data: bytes, line: int, final: bool) -> tuple[Batch, int, int]:
+    def parse(self, data: bytes, line: int, final: bool) -> tuple[SourceBatch, int, int]:
         """Some lines that follow `line`, and how many bytes and lines they are."""
         count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
         places = np.arange(line + 1, line + count + 1)
-        return Batch.joined(list(self._batches(data, places))), len(data), count
+        return SourceBatch.joined(list(self._batches(data, places))), len(data), count
 
-    def _batches(self, data: bytes, places: np.ndarray) -> Iterator[Batch]:
+    def _batches(self, data: bytes, places: np.ndarray) -> Iterator[SourceBatch]:
         """Where polars refuses the lines it gets each half, so that a bad line slows only a few."""
         batch, middle = self._quickly(data, places), data.find(b"\n", len(data) // 2) + 1
         is_long = len(data) > _FEW_BYTES and middle < len(data)
@@ -55,7 +56,7 @@ class JsonLines:
         else:
             yield self._cells.convert(batch or self._carefully(data.split(b"\n")[:-1], places))
 
-    def parse_each(self, events: list[bytes], places: np.ndarray) -> Batch:
+    def parse_each(self, events: list[bytes], places: np.ndarray) -> SourceBatch:
         """Separate messages, which may have newlines within them."""
         data = b"\n".join(events)
         batch = self._quickly(data, places) if data.count(b"\n") < len(events) else None
@@ -63,7 +64,7 @@ class JsonLines:
 
     @property
     def has_every_key(self) -> bool:
-        return len(self._keys) == len(self._cells.columns.kinds)
+        return len(self._keys) == len(self._cells.columns.contents)
 
     def check_keys(self) -> None:
         """Refuse a column that no event had."""
@@ -71,12 +72,12 @@ class JsonLines:
         for name in self._cells.columns.asked if self._seen else ():
             seen.find(name)
 
-    def _quickly(self, data: bytes, places: np.ndarray) -> Batch | None:
-        kinds = self._cells.columns.kinds
+    def _quickly(self, data: bytes, places: np.ndarray) -> SourceBatch | None:
+        kinds = self._cells.columns.contents
         if not self.has_every_key or any(kind in UNSETTLED for kind in kinds.values()):
             return None
         types: dict[str, Any] = {
-            name: pl.Float64 if kind is Content.NUMBER else pl.String
+            name: pl.Float64 if kind is ColumnContent.NUMBER else pl.String
             for name, kind in kinds.items()
         } | dict.fromkeys(self._booleans, pl.Boolean)
         try:
@@ -88,7 +89,7 @@ class JsonLines:
         may_be_nested = any(frame[name].str.contains(r"^[\[{]").any() for name in labels)
         if len(frame) != len(places) or may_be_nested or self._may_be_respelt(frame, data):
             return None
-        return Batch(frame, places)
+        return SourceBatch(frame, places)
 
     def _may_be_respelt(self, frame: pl.DataFrame, data: bytes) -> bool:
         """Whether an event that lacks a key may have it in another spelling."""
@@ -100,7 +101,7 @@ class JsonLines:
         keys = {json.loads(key.decode(errors="replace"), strict=False) for key in quoted}
         return not lacking.isdisjoint(map(folded, keys - self._apart - set(self._keys.values())))
 
-    def _carefully(self, texts: Sequence[bytes], places: np.ndarray) -> Batch:
+    def _carefully(self, texts: Sequence[bytes], places: np.ndarray) -> SourceBatch:
         events, faults = {}, []
         for place, text in zip(places.tolist(), texts, strict=True):
             try:
@@ -114,14 +115,16 @@ class JsonLines:
                 cause = getattr(error, "msg", error)
                 faults.append(Fault(place, f"not one JSON object on a line ({cause})"))
         if not events:
-            return Batch(pl.DataFrame(), np.empty(0, np.int64), faults)
+            return SourceBatch(pl.DataFrame(), np.empty(0, np.int64), faults)
         present = {key: None for event in events.values() for key in event}
         self._find_keys(present)
         self._respell(list(events.values()), present)
         rejected: list[Fault] = []
-        columns = {name: self._column(name, events, rejected) for name in self._cells.columns.kinds}
+        columns = {
+            name: self._column(name, events, rejected) for name in self._cells.columns.contents
+        }
         frame = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
-        batch = Batch(frame, np.array(list(events), np.int64), faults)
+        batch = SourceBatch(frame, np.array(list(events), np.int64), faults)
         batch.reject(rejected)
         return batch
 
@@ -132,14 +135,16 @@ class JsonLines:
         self._seen |= present
         columns.resolve(list(self._seen))
         seen = HeaderIndex(self._seen)
-        for name in columns.kinds:
+        for name in columns.contents:
             if found := seen.matching(name):
                 self._keys.setdefault(name, found[0])
             elif is_first:
                 hint = suggestion(name, self._seen)
                 if self._warn:
                     self._warn(f"no event so far has {name!r}{hint}")
-                elif "did you mean" in suggestion(name, self._seen.keys() - columns.kinds.keys()):
+                elif "did you mean" in suggestion(
+                    name, self._seen.keys() - columns.contents.keys()
+                ):
                     self.check_keys()
 
     def _respell(self, events: list[dict[str, Any]], present: dict[str, None]) -> None:
@@ -157,7 +162,7 @@ class JsonLines:
                 self._apart |= {key, other}
 
     def _column(self, name: str, events: dict[int, Any], faults: list[Fault]) -> list[str | None]:
-        key, kind = self._keys.get(name, name), self._cells.columns.kinds[name]
+        key, kind = self._keys.get(name, name), self._cells.columns.contents[name]
         takes_text = kind in _TAKE_TEXT
         cells: list[str | None] = []
         for place, event in events.items():
@@ -167,7 +172,7 @@ class JsonLines:
                 if may_be_wrong and (reads_as_number(value) or _NUMBER_IN_TEXT.fullmatch(value)):
                     faults.append(Fault(place, f"{value[:60]!r} {AS_TEXT}", name))
                 value = value.encode(errors="replace").decode()  # JSON allows lone surrogates
-            elif isinstance(value, list | dict) and kind is not Content.KEPT:
+            elif isinstance(value, list | dict) and kind is not ColumnContent.KEPT:
                 faults.append(Fault(place, "it is a list or an object, not a number or text", name))
                 value = None
             elif isinstance(value, float) and takes_text:

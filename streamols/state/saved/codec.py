@@ -15,7 +15,7 @@ from streamols.data.spans import Unit
 from streamols.data.time_sizes import TimeSizes
 from streamols.sources.files.file_mark import FileMark
 from streamols.sources.kafka.partition_mark import PartitionMark
-from streamols.sources.selection import Content
+from streamols.sources.selection import ColumnContent
 from streamols.state.ledger import NOTHING_READ, Ledger
 from streamols.state.saved.envelope import Arrays, Header
 from streamols.state.saved.json_names import decode_name, encode_name
@@ -156,7 +156,7 @@ def decode_ledger(header: Header) -> Ledger:
         files={mark["key"]: FileMark.from_json(mark) for mark in saved.get("files", ())},
         partitions={mark["key"]: PartitionMark(**mark) for mark in saved.get("partitions", ())},
         states=tuple(map(str, saved.get("states", ()))),
-        contents={name: Content(word) for name, word in saved.get("contents", {}).items()},
+        contents={name: ColumnContent(word) for name, word in saved.get("contents", {}).items()},
         n_rows=int(saved.get("n_rows", 0)),
         n_bad=int(saved.get("n_bad", 0)),
     )
