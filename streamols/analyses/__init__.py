@@ -1,0 +1,1 @@
+"""The public functions that take a model and solve it in some further way."""
