@@ -76,7 +76,7 @@ class _LeastSquares(base.Estimator):
         self._state = state
         self._tracker = Tracker(state, self.ridge)
         self._guard = JumpGuard(state)
-        self._add_plain = state._events.add_plain  # a call fewer is a tenth of an event's time
+        self._add_plain = state.events.add_plain  # a call fewer is a tenth of an event's time
         for guard in guards:
             self._guard.resume(guard.progress())
 

@@ -43,7 +43,7 @@ class Accumulator(SingleModel[State], Mergeable[State]):
     {'Intercept': 2.2, 'x': 0.6}
     """
 
-    _kind = "accumulator"
+    kind = "accumulator"
 
     def __init__(
         self,
@@ -75,28 +75,28 @@ class Accumulator(SingleModel[State], Mergeable[State]):
 
     def state(self) -> State:
         """The sums and their names as they are now. Later updates do not change them."""
-        with self._lock:
+        with self.lock:
             return self._flush()
 
     def _with_events(self, schema: Schema, rows: Rows, *, are_safe: bool) -> State:
-        state = self._events.held.with_rows(schema, rows)
+        state = self.events.held.with_rows(schema, rows)
         if not are_safe:
             state.time_sizes.blame_false_rows(rows.times, schema.description.time_span)
         return state
 
     def clear(self) -> None:
-        with self._lock:
-            self._events.commit(State.empty(self._events.schema).with_ledger(self.ledger))
+        with self.lock:
+            self.events.commit(State.empty(self.events.schema).with_ledger(self.ledger))
 
     def update_many(self, X: Any, y: Any, w: Any = None, *, t: Any = None) -> None:
         """Learn a table: a numpy array (1-D is one feature), a frame, or a mapping of columns.
 
         `y`, `w` and `t` are matched to its rows by position.
         """
-        with self._lock:
+        with self.lock:
             roles = Roles.of(X, y, w, t)
             is_plain = w is None and t is None
-            if is_plain and self._events.add_small_batch(roles.features, roles.targets):
+            if is_plain and self.events.add_small_batch(roles.features, roles.targets):
                 return
             state = self.state()
             times = {}
@@ -106,7 +106,7 @@ class Accumulator(SingleModel[State], Mergeable[State]):
             state.check_scale()
             for start, some_times in times.items():  # only now are all the times counted
                 state.time_sizes.blame_false_rows(some_times, self.description.time_span, start)
-            self._events.commit(state)
+            self.events.commit(state)
 
     def _with_screened(self, held: State, screened: Screened) -> State:
         state = held.with_rows(screened.schema, screened.rows)
@@ -115,7 +115,7 @@ class Accumulator(SingleModel[State], Mergeable[State]):
 
     def revert(self, x: Any, y: Any, w: Any = 1.0) -> None:
         """Take out a row that was learned. Raises where that would leave too few digits."""
-        with self._lock:
+        with self.lock:
             row = Accumulator.from_state(State.empty(self.state().schema))
             if not self.description.half_life:
                 row.update(x, y, w)
@@ -129,25 +129,25 @@ class Accumulator(SingleModel[State], Mergeable[State]):
         if not isinstance(other, Accumulator):
             return NotImplemented
         theirs = other.state()  # before our own lock, so that a += b and b += a cannot deadlock
-        with self._lock:
+        with self.lock:
             self.state().check_order_free(theirs)
-            self._events.commit(self.state().merged(theirs))
+            self.events.commit(self.state().merged(theirs))
         return self
 
     def __isub__(self, other: Accumulator) -> Self:
         if not isinstance(other, Accumulator):
             return NotImplemented
         theirs = other.state()
-        with self._lock:
-            self._events.commit(subtract(self.state(), theirs))
+        with self.lock:
+            self.events.commit(subtract(self.state(), theirs))
         return self
 
     def __sub__(self, other: Accumulator) -> Self:
         return self.copy().__isub__(other)
 
-    def _encode(self) -> tuple[Header, Arrays]:
+    def encode(self) -> tuple[Header, Arrays]:
         return encode_state(self.state())
 
     @classmethod
-    def _decode(cls, header: Header, arrays: Arrays) -> Self:
+    def decode(cls, header: Header, arrays: Arrays) -> Self:
         return cls.from_state(decode_state(header, arrays, 1))

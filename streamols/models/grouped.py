@@ -53,7 +53,7 @@ class Grouped(Mergeable[GroupSums]):
     {'Intercept': 2.0, 'x0': -1.0}
     """
 
-    _kind = "grouped"
+    kind = "grouped"
 
     def __init__(self, features: Iterable[Hashable] | None = None, **options: Any) -> None:
         schema = Schema.start(Description.checked(features, **options))
@@ -97,29 +97,29 @@ class Grouped(Mergeable[GroupSums]):
     @property
     def key_names(self) -> tuple[Hashable, ...]:
         """The names of the key columns, or none if the keys came without any."""
-        return self._events.held.key_names
+        return self.events.held.key_names
 
     @key_names.setter
     def key_names(self, names: Iterable[Hashable]) -> None:
-        with self._lock:
-            self._events.commit(self._flush().with_key_names(tuple(names)))
+        with self.lock:
+            self.events.commit(self._flush().with_key_names(tuple(names)))
 
     def _flush(self) -> GroupSums:
-        self._events.held.finish()
+        self.events.held.finish()
         held = super()._flush()
         held.finish()
         return held
 
     def state(self) -> State:
         """The sums, a slot for each key in order. It is a view: do not keep it across updates."""
-        with self._lock:
+        with self.lock:
             return self._flush().used()
 
     def update(self, key: Any, x: Any, y: Any, w: Any = 1.0, *, t: Any = None) -> None:
         """Learn one row of one key."""
         key = plain_key(key)
-        events = self._events
-        with self._lock:
+        events = self.events
+        with self.lock:
             if key is not None:
                 events.expect_key(key)
                 if not events.add_plain(x, y, w, t):
@@ -129,7 +129,7 @@ class Grouped(Mergeable[GroupSums]):
 
     def update_many(self, keys: Any, X: Any, y: Any, w: Any = None, *, t: Any = None) -> None:
         """Learn a table, in any order. `keys` is a column, or several columns for tuple keys."""
-        with self._lock:
+        with self.lock:
             held = self._flush()
             roles = Roles.of(X, y, w, t, keys)
             if roles.keys is None:
@@ -137,7 +137,7 @@ class Grouped(Mergeable[GroupSums]):
             slabs = list(read_slabs(held.schema, roles))
             found = read_keys(roles.keys, held.key_names)
             held = with_rows(held, slabs, found, checks_times=True)
-            self._events.commit(held.with_key_names(held.key_names or found.names))
+            self.events.commit(held.with_key_names(held.key_names or found.names))
             held.finish()
 
     def _with_screened(self, held: GroupSums, screened: Screened) -> GroupSums:
@@ -147,13 +147,13 @@ class Grouped(Mergeable[GroupSums]):
         return with_rows(held, [slab], screened.keys, checks_times=False)
 
     def _with_events(self, schema: Schema, rows: Rows, *, are_safe: bool) -> GroupSums:
-        keys = key_column(np.fromiter(self._events.keys, object, rows.count))
+        keys = key_column(np.fromiter(self.events.keys, object, rows.count))
         slab = Slab(schema, 0, rows)
-        return with_rows(self._events.held, [slab], keys, checks_times=not are_safe)
+        return with_rows(self.events.held, [slab], keys, checks_times=not are_safe)
 
     def keys(self) -> KeysView[Hashable]:
         """The keys, in order of first appearance."""
-        with self._lock:
+        with self.lock:
             return dict.fromkeys(self._flush().slots).keys()
 
     def __iter__(self) -> Iterator[Hashable]:
@@ -163,11 +163,11 @@ class Grouped(Mergeable[GroupSums]):
         return len(self.state().sums)
 
     def __contains__(self, key: Any) -> bool:
-        with self._lock:
+        with self.lock:
             return plain_key(key) in self._flush().slots
 
     def __getitem__(self, key: Any) -> Accumulator:
-        with self._lock:
+        with self.lock:
             held = self._flush()
             if plain_key(key) not in held.slots:
                 raise KeyError(key)
@@ -178,25 +178,25 @@ class Grouped(Mergeable[GroupSums]):
             raise KeyError(key)
 
     def _tally(self) -> np.ndarray:
-        with self._lock:
+        with self.lock:
             tally = super()._tally()
-            tally[[MISSING, KEYLESS]] += self._events.held.keyless
+            tally[[MISSING, KEYLESS]] += self.events.held.keyless
             return tally
 
     def total(self) -> Accumulator:
         """The accumulator of all the rows, whatever their key."""
-        with self._lock:
+        with self.lock:
             state = self.state()
             if len(state.sums) > 1:
                 state.check_order_free(state)
             with naming_errors(state.schema):
                 sums = state.sums.total()
-            sums.tally[0, [MISSING, KEYLESS]] += self._events.held.keyless
+            sums.tally[0, [MISSING, KEYLESS]] += self.events.held.keyless
             return _of_part(replace(state, sums=sums), state.ledger)
 
     def drop(self, keys: Any = None, *, idle_since: Any = None) -> list[Hashable]:
         """Forget and return a key, a list of them, or those with no row used from `idle_since`."""
-        with self._lock:
+        with self.lock:
             held = self._flush()
             state = held.used()
             gone = np.zeros(len(state.sums), bool)
@@ -209,7 +209,7 @@ class Grouped(Mergeable[GroupSums]):
                 gone |= state.sums.clock < checked_number(idle_since, TIME)
             dropped = list(compress(held.slots, gone.tolist()))
             if dropped:
-                self._events.commit(held.without(gone))
+                self.events.commit(held.without(gone))
             return dropped
 
     def solve(
@@ -222,7 +222,7 @@ class Grouped(Mergeable[GroupSums]):
         cov: str | None = None,
     ) -> GroupFits:
         """A mapping of key to `Fit`, with `to_frame()`. See `Accumulator.solve` for the options."""
-        with self._lock:
+        with self.lock:
             held = self._flush()
             state = held.used()
             state.check_clock()
@@ -233,7 +233,7 @@ class Grouped(Mergeable[GroupSums]):
             return fits
 
     def copy(self) -> Self:
-        with self._lock:
+        with self.lock:
             return self._holding(self._flush().copy())
 
     def __iadd__(self, other: Grouped) -> Self:
@@ -241,13 +241,13 @@ class Grouped(Mergeable[GroupSums]):
         if not isinstance(other, Grouped):
             return NotImplemented
         theirs = other.copy()._flush()  # before our own lock, so a += b and b += a cannot deadlock
-        with self._lock:
+        with self.lock:
             held = merged(self._flush(), theirs)
-            self._events.commit(held)
+            self.events.commit(held)
             held.finish()
         return self
 
-    def _encode(self) -> tuple[Header, Arrays]:
+    def encode(self) -> tuple[Header, Arrays]:
         held = self._flush()
         header, arrays = encode_state(held.used())
         header["keys"] = list(map(encode_name, held.slots))
@@ -255,7 +255,7 @@ class Grouped(Mergeable[GroupSums]):
         return header, arrays
 
     @classmethod
-    def _decode(cls, header: Header, arrays: Arrays) -> Self:
+    def decode(cls, header: Header, arrays: Arrays) -> Self:
         keys = header["keys"]
         held = GroupSums(
             decode_state(header, arrays, len(keys)),

@@ -59,35 +59,35 @@ class Model(ABC, Generic[Held]):
     that is interrupted, or runs out of memory, leaves the state as it was before or after it.
     """
 
-    _kind: ClassVar[str]
+    kind: ClassVar[str]
 
     def _start(self, held: Held) -> None:
-        self._events = Events(held)
-        self._lock = self.lock = self._events.lock
+        self.events = Events(held)
+        self.lock = self.events.lock
 
     @property
     def description(self) -> Description:
-        return self._events.schema.description
+        return self.events.schema.description
 
     @property
     def features(self) -> tuple[Hashable, ...]:
-        return tuple(self._events.schema.features)
+        return tuple(self.events.schema.features)
 
     @property
     def targets(self) -> tuple[Hashable, ...]:
-        return tuple(target.label for target in self._events.schema.targets)
+        return tuple(target.label for target in self.events.schema.targets)
 
     @property
     def ledger(self) -> Ledger:
         """How far the files and topics behind these rows have been read."""
-        return self._events.held.ledger
+        return self.events.held.ledger
 
     @abstractmethod
     def state(self) -> State:
         """The sums and their names, with every row so far."""
 
     def _tally(self) -> np.ndarray:
-        with self._lock:
+        with self.lock:
             return self.state().sums.tally.sum(axis=0)
 
     @property
@@ -106,12 +106,12 @@ class Model(ABC, Generic[Held]):
     @property
     def missing(self) -> dict[Hashable, int]:
         """How many skipped rows lacked each column. A row may lack several."""
-        with self._lock:
-            return missing_by_column(self._tally(), self._events.schema.input_labels)
+        with self.lock:
+            return missing_by_column(self._tally(), self.events.schema.input_labels)
 
     def screen(self, table: TableLike, *, live: bool = False) -> Screened:
         """Part some raw rows into those that this model can `add`, and the faults of the others."""
-        with self._lock:
+        with self.lock:
             held = self._flush()
             roles = Roles.of_raw_rows(held.schema.description, table)
             return screen(held.schema, roles, live=live, time_sizes=held.time_sizes)
@@ -121,20 +121,20 @@ class Model(ABC, Generic[Held]):
 
         Both happen in one step, so the ledger always covers exactly the rows that are in the sums.
         """
-        with self._lock:
+        with self.lock:
             held = self._flush()
             if screened is not None:
                 if held.schema is not screened.old_schema:
                     raise ValueError("the model has changed since these rows were screened")
                 held = self._with_screened(held, screened)
-            self._events.commit(held if ledger is None else held.with_ledger(ledger))
+            self.events.commit(held if ledger is None else held.with_ledger(ledger))
 
     def describe_as(self, description: Description) -> None:
         """Take a description that differs only in its names of columns or its method."""
-        with self._lock:
+        with self.lock:
             held = self._flush()
             held.schema.description.require_same_sums(description, held.schema.level_columns)
-            self._events.commit(held.with_schema(held.schema.described_as(description)))
+            self.events.commit(held.with_schema(held.schema.described_as(description)))
 
     @abstractmethod
     def _with_screened(self, held: Held, screened: Screened) -> Held: ...
@@ -144,22 +144,22 @@ class Model(ABC, Generic[Held]):
         """What is held, with some single events added. Unless they `are_safe`, it may refuse."""
 
     @abstractmethod
-    def _encode(self) -> tuple[Header, Arrays]:
+    def encode(self) -> tuple[Header, Arrays]:
         """The model as a header and arrays that later updates will not change."""
 
     @classmethod
     @abstractmethod
-    def _decode(cls, header: Header, arrays: Arrays) -> Self: ...
+    def decode(cls, header: Header, arrays: Arrays) -> Self: ...
 
     def _flush(self) -> Held:
         """What is held, once the waiting events have joined it."""
-        events = self._events
+        events = self.events
         if events.count:
             events.commit(self._with_events(events.schema, events.rows(), are_safe=True))
         return events.held
 
     def _add_carefully(self, event: Event, key: Hashable = None) -> None:
-        events = self._events
+        events = self.events
         is_safe = events.is_safe(event)
         if not is_safe or not events.has_room_for(event):
             self._flush()
@@ -177,19 +177,19 @@ class Model(ABC, Generic[Held]):
 
     def _pieces(self, notes: Header | None) -> list[Any]:
         self._flush()
-        header, arrays = self._encode()
+        header, arrays = self.encode()
         return envelope.pack(
-            {"kind": self._kind} | header | ({"notes": notes} if notes else {}), arrays
+            {"kind": self.kind} | header | ({"notes": notes} if notes else {}), arrays
         )
 
     def to_bytes(self, notes: Header | None = None) -> bytes:
         """The saved format. `notes` is any JSON object to keep with it; see `open_state`."""
-        with self._lock:
+        with self.lock:
             return b"".join(self._pieces(notes))
 
     def save(self, path: FilePath, notes: Header | None = None) -> None:
         """Write the state atomically and durably: a crash leaves the old file or the new."""
-        with self._lock:
+        with self.lock:
             envelope.write_atomically(path, self._pieces(notes))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -213,8 +213,8 @@ class Mergeable(Model[Held]):
         return self.copy() if isinstance(other, int) and other == 0 else NotImplemented
 
     def _check_partner(self, other: object) -> None:
-        if isinstance(other, Model) and other._kind != self._kind:
-            kinds = f"{_KINDS[self._kind]} and {_KINDS[other._kind]}"
+        if isinstance(other, Model) and other.kind != self.kind:
+            kinds = f"{_KINDS[self.kind]} and {_KINDS[other.kind]}"
             raise StateError(f"states of different kinds cannot merge: {kinds}")
 
 
@@ -256,7 +256,7 @@ def open_state(data: bytes) -> tuple[Any, Header]:
             header, arrays = from_version_1(header, numbers)
         else:
             arrays = envelope.split_numbers(numbers, header["arrays"])
-        return _model_class(header["kind"])._decode(header, arrays), dict(header.get("notes", {}))
+        return _model_class(header["kind"]).decode(header, arrays), dict(header.get("notes", {}))
     except (
         ArithmeticError,
         AttributeError,

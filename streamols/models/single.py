@@ -26,25 +26,25 @@ class SingleModel(Model[Held]):
 
     def as_sparse(self) -> Self:
         """A copy in which, from now on, an absent feature is 0."""
-        with self._lock:
+        with self.lock:
             self._flush()
-            header, arrays = self._encode()
+            header, arrays = self.encode()
             header["description"]["sparse"] = True
-            return self._decode(header, arrays)
+            return self.decode(header, arrays)
 
     def update(self, x: Any, y: Any, w: Any = 1.0, *, t: Any = None) -> None:
         """Learn one row. `x` is a mapping, a sequence or one number; so is `y`."""
-        if not self._events.add_plain(x, y, w, t):
-            with self._lock:
+        if not self.events.add_plain(x, y, w, t):
+            with self.lock:
                 self._add_carefully(self._read_event(x, y, w, t))
 
     def _read_event(self, x: Any, y: Any, w: Any, t: Any) -> Event:
-        return screen_event(self._events.schema, x, y, w, t)
+        return screen_event(self.events.schema, x, y, w, t)
 
     def check(self, x: Any, y: Any, w: Any = 1.0, *, t: Any = None) -> None:
         """Raise `DataError` if a row breaks a rule for data, without learning it."""
-        with self._lock:
-            screen_event(self._events.schema, x, y, w, t)
+        with self.lock:
+            screen_event(self.events.schema, x, y, w, t)
 
     def solve(
         self,

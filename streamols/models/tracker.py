@@ -43,7 +43,7 @@ class Tracker:
 
     def __init__(self, model: SingleModel, ridge: float = 0.0) -> None:
         self.model, self.ridge = model, check_penalty(ridge, "ridge")
-        self._lock, self._events = model._lock, model._events
+        self._lock, self._events = model.lock, model.events
         self._follows = not (model.description.half_life and (ridge or isinstance(model, Window)))
         self._epoch = -1
         self._design: Design | None = None

@@ -44,7 +44,7 @@ class Window(SingleModel[WindowRows]):
     {'Intercept': 1.0, 'x0': 2.0}
     """
 
-    _kind = "window"
+    kind = "window"
 
     def __init__(
         self,
@@ -63,21 +63,21 @@ class Window(SingleModel[WindowRows]):
     @property
     def size(self) -> int:
         """The length in rows, or 0 for a window that goes by time."""
-        return self._events.held.size
+        return self.events.held.size
 
     @property
     def duration(self) -> float:
         """The length in time, or 0 for a window that counts rows."""
-        return self._events.held.duration
+        return self.events.held.duration
 
     def state(self) -> State:
         """The sums and their names as they are now. Later updates do not change them."""
-        with self._lock:
+        with self.lock:
             return self._flush().state
 
     def update_many(self, X: Any, y: Any, w: Any = None, *, t: Any = None) -> None:
         """Offer a table's rows in order. See `Accumulator.update_many`."""
-        with self._lock:
+        with self.lock:
             self._prune()
             held = self._flush()
             times = {}
@@ -88,13 +88,13 @@ class Window(SingleModel[WindowRows]):
                 times[slab.start] = slab.rows.times
             for start, some_times in times.items():  # only now are all the times counted
                 held.time_sizes.blame_false_rows(some_times, self.description.time_span, start)
-            self._events.commit(held)
+            self.events.commit(held)
 
     def _with_screened(self, held: WindowRows, screened: Screened) -> WindowRows:
         return held.with_rows(screened.schema, screened.rows)
 
     def _with_events(self, schema: Schema, rows: Rows, *, are_safe: bool) -> WindowRows:
-        held = self._events.held.with_rows(schema, rows)
+        held = self.events.held.with_rows(schema, rows)
         if not are_safe:
             held.time_sizes.blame_false_rows(rows.times, schema.description.time_span)
         return held
@@ -105,19 +105,19 @@ class Window(SingleModel[WindowRows]):
 
     def _prune(self) -> None:
         """Whenever the columns have doubled, forget levels and sparse features that have left."""
-        schema = self._events.schema
-        if len(schema.column_types) + len(schema.levels) >= self._events.held.columns_to_prune_at:
-            self._events.commit(self._flush().pruned())
+        schema = self.events.schema
+        if len(schema.column_types) + len(schema.levels) >= self.events.held.columns_to_prune_at:
+            self.events.commit(self._flush().pruned())
 
     def clear(self) -> None:
-        with self._lock:
-            self._events.commit(
-                WindowRows.empty(self._events.schema, self.size).with_ledger(self.ledger)
+        with self.lock:
+            self.events.commit(
+                WindowRows.empty(self.events.schema, self.size).with_ledger(self.ledger)
             )
 
     def departures(self) -> Departures:
         """What a `Tracker` needs to follow the window without solving it."""
-        with self._lock:
+        with self.lock:
             return self._flush().departures()
 
     def __add__(self, other: object) -> NoReturn:
@@ -125,7 +125,7 @@ class Window(SingleModel[WindowRows]):
 
     __radd__ = __add__
 
-    def _encode(self) -> tuple[Header, Arrays]:
+    def encode(self) -> tuple[Header, Arrays]:
         held = self._flush()
         header = encode_schema(held.schema) | encode_time_sizes(held.time_sizes)
         header |= encode_ledger(held.ledger)
@@ -134,7 +134,7 @@ class Window(SingleModel[WindowRows]):
         return header, {"marks": marks, "rows": held.matrix()}
 
     @classmethod
-    def _decode(cls, header: Header, arrays: Arrays) -> Self:
+    def decode(cls, header: Header, arrays: Arrays) -> Self:
         schema = decode_schema(header)
         window = cls(size=header["size"] or None, duration=schema.description.duration)
         now, cutoff, used, late = marks = arrays["marks"].tolist()

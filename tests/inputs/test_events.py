@@ -37,7 +37,7 @@ def outcome(options, event, careful):
     for x, y in zip(BX, BY, strict=True):
         acc.update({"a": x, "b": x * x}, y)
     if careful:
-        acc._events.disarm()
+        acc.events.disarm()
     try:
         acc.update(*event)
     except so.DataError as error:

@@ -54,7 +54,7 @@ def test_a_duration_window_with_late_rows(half_life):
         if row % 5 == 0 and row > 20:
             expected = learned(X.iloc[inside], y[inside], w[inside], t[inside], half_life=half_life)
             assert_same_fit(window.solve(), expected.solve(), 11)
-        assert len(window._events.held.runs._runs) <= 8
+        assert len(window.events.held.runs._runs) <= 8
     assert late > 5
 
 
@@ -83,7 +83,7 @@ def test_a_window_keeps_only_about_its_own_rows():
     window = so.Window(size=100)
     for _ in range(50):
         window.update_many(np.ones((70, 2)), np.ones(70))
-    assert sum(len(run.matrix) for run in window._events.held.runs._runs) <= 300
+    assert sum(len(run.matrix) for run in window.events.held.runs._runs) <= 300
 
 
 def test_refusals():
