@@ -112,9 +112,7 @@ def cross_validate(
     squares = np.array(
         [
             [
-                products(
-                    residual_combination(each.slopes), fold.sums.first[0], k, each.design.order
-                )
+                products(residual_combination(each.slopes), fold.sums.gram[0], k, each.design.order)
                 .rounded()
                 .item()
                 for names in sets

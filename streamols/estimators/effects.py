@@ -65,7 +65,7 @@ class GroupEffects:
         k = sums.shape.columns
         highs = k + triangle_places(order)[0]
         lows = highs + k * (k + 1) // 2
-        self._totals = Doubled(np.array([sums.first[:, highs], sums.first[:, lows]]))
+        self._totals = Doubled(np.array([sums.gram[:, highs], sums.gram[:, lows]]))
         self._weights = self._totals.parts[0, :, 0]
         self._spread: Spread | None = None
 

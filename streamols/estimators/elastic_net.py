@@ -33,7 +33,7 @@ class NetProblem:
             raise ValueError(f"l1_ratio must be from 0 to 1, not {l1_ratio!r}")
         self._sums, self._l1_ratio = state.sums, l1_ratio
         self._plain = least_squares(design, state.sums)
-        record, k, order = state.sums.first[0], state.sums.shape.columns, design.order
+        record, k, order = state.sums.gram[0], state.sums.shape.columns, design.order
         weight = record[k] or 1.0
         first = square(record, k, order)[0]
         self._means = (first / first[:1] + record[order] if record[k] else first) * float(

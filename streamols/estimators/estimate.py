@@ -106,8 +106,8 @@ def factor_of(
     With `centred` it has an intercept, whether or not the design does.
     """
     order = np.append(design.order[:-1], targets) if targets else design.order
-    worn = sums.worn[0] if sums.worn.size else None
-    record, k = sums.first[0], sums.shape.columns
+    worn = sums.peak_before_subtraction[0] if sums.was_subtracted_from else None
+    record, k = sums.gram[0], sums.shape.columns
     return Factor(
         record,
         k,
@@ -167,7 +167,7 @@ def least_squares(design: Design, sums: Sums, ridge: float = 0.0) -> Estimate:
         shrunk = ridge * float(np.sum(factor.basis().rounded()[:, 1:] ** 2))
         estimate.rank = estimate.trace = estimate.rank - shrunk
     if sums.half_life:
-        meat = products(factor.basis(), sums.second[0], k, design.order[:-1]).rounded()
+        meat = products(factor.basis(), sums.gram_decay_squared[0], k, design.order[:-1]).rounded()
         estimate.meat, estimate.scaled_meat, estimate.trace = meat, True, float(np.trace(meat))
         estimate.cov_type = None if ridge else "classical, under decay"
         estimate.has_likelihood = False
@@ -177,7 +177,7 @@ def least_squares(design: Design, sums: Sums, ridge: float = 0.0) -> Estimate:
 def score_slopes(estimate: Estimate, sums: Sums, total: Doubled) -> None:
     """Set the sums of squares for slopes that are not the least-squares ones."""
     residual = residual_combination(estimate.slopes)
-    rss = products(residual, sums.first[0], sums.shape.columns, estimate.design.order)[0, 0]
+    rss = products(residual, sums.gram[0], sums.shape.columns, estimate.design.order)[0, 0]
     estimate.rss, estimate.explained = (
         max(float(rss.rounded()), 0.0),
         float((total - rss).rounded()),

@@ -123,13 +123,13 @@ def _conditional_wald(
     slopes = _second_stage(state, others, first, first_factor)[0].slopes
     left = over_all_columns(residual_combination(slopes), others.order, k)
     instruments = over_all_columns(first_factor.basis(), first.order[:-1], k)
-    explained = products(left, sums.first[0], k, np.arange(k), instruments)
+    explained = products(left, sums.gram[0], k, np.arange(k), instruments)
     residual = left - explained @ instruments
     gains = explained[0, -excluded:]  # the excluded instruments come last
     count = sums.tally[0, COUNT]
     rank = instruments.shape[0]
     if kind == "classical":
-        rss = products(residual, sums.first[0], k, np.arange(k)).rounded().item()
+        rss = products(residual, sums.gram[0], k, np.arange(k)).rounded().item()
         noise = figures.ratio(max(rss, 0.0), count - rank)
         return float(figures.t_values(np.sum(gains.rounded() ** 2), noise))
     meat, is_accurate = robust_meat(sums, instruments[-excluded:], residual)
@@ -149,7 +149,7 @@ def _second_stage(
     shifted = Doubled.of(np.eye(size))
     shifted.parts[0, 1:, 0], shifted.parts[0, 0, 0] = -origin[1:], design.intercept
     columns = over_all_columns(shifted, design.order, k)
-    projected = products(columns, sums.first[0], k, np.arange(k), instruments)
+    projected = products(columns, sums.gram[0], k, np.arange(k), instruments)
     gram = projected @ projected.T
     if not design.intercept:
         gram[0, 0] = 1.0
@@ -166,4 +166,4 @@ def _second_stage(
     about_mean = plain if estimate.constant is None else estimate.constant.centred
     score_slopes(estimate, sums, about_mean.row(decomposition.TOTAL)[-1])
     basis = over_all_columns(factor.basis(), design.order[:-1], k)
-    return estimate, products(basis, sums.first[0], k, np.arange(k), instruments) @ instruments
+    return estimate, products(basis, sums.gram[0], k, np.arange(k), instruments) @ instruments

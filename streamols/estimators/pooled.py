@@ -95,7 +95,7 @@ def pooled(
 
 def _absorb_groups(sums: Sums, total: Sums) -> Sums:
     """Shift every group, in place, to the overall means, and return the new total."""
-    move_means(sums.first, sums.shape.columns, total.totals[0] / total.totals[0, 0])
+    move_means(sums.gram, sums.shape.columns, total.totals[0] / total.totals[0, 0])
     within = sums.total()
-    within.worn = total.diagonal * 2.0**-10  # the inputs were rounded at their full size
+    within.peak_before_subtraction = total.diagonal * 2.0**-10
     return within

@@ -31,7 +31,7 @@ def make_clustered(estimate: Estimate, sums: Sums, count: int) -> None:
 def _cross_sums(sums: Sums, columns: np.ndarray, combination: Doubled) -> Doubled:
     """For each cluster, the sum of each of `columns` times one combination of them."""
     found = np.zeros((2, len(sums), len(columns)))
-    scores(found.ravel(), sums.first, sums.shape.columns, columns, combination.parts.flatten())
+    scores(found.ravel(), sums.gram, sums.shape.columns, columns, combination.parts.flatten())
     return Doubled(found)
 
 

@@ -51,7 +51,7 @@ def small_sample_factor(kind: str, count: float, rank: float) -> float:
 def robust_meat(sums: Sums, regressors: Doubled, residual: Doubled) -> tuple[np.ndarray, bool]:
     """HC0's meat for combinations of all the columns, and whether rounding has spared it."""
     scores = _times(sums, regressors, residual)
-    moments, pairs = sums.second[0], pair_count(sums.shape.columns)
+    moments, pairs = sums.fourth_moments[0], pair_count(sums.shape.columns)
     meat = products(scores, moments, pairs, np.arange(pairs)).rounded()
     # The sums' rounding is felt to the fourth power of the condition number.
     sizes = np.sqrt(np.abs(diagonal(moments, pairs)))

@@ -101,7 +101,7 @@ def merged(mine: GroupSums, theirs: GroupSums) -> GroupSums:
     if any(slot is not None for slot in map(mine.slots.get, keys)):
         mine.state.check_order_free(theirs.state)
     added = theirs.state.sums_under(schema, copy=False)
-    largest = max(sums.first.max(initial=0.0) for sums in (mine.state.sums, added))
+    largest = max(sums.gram.max(initial=0.0) for sums in (mine.state.sums, added))
     is_robust = schema.description.robust  # whose fourth moments overflow long before the sums
     change = Change(mine, keys, schema, on_a_copy=is_robust or largest > LARGEST_SUM * 1e-40)
     for piece in change.result.pieces(len(keys)):

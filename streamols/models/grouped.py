@@ -20,12 +20,12 @@ from streamols.data.values import KEY_TYPES, checked_number
 from streamols.errors import DataError, StateError
 from streamols.estimators.design import Reference
 from streamols.kernels.columns.rows import Rows
-from streamols.kernels.gram.tally import KEYLESS, MISSING
 from streamols.models.accumulator import Accumulator
 from streamols.models.group_changes import merged, with_rows
 from streamols.models.group_sums import GroupSums
 from streamols.models.model import Mergeable
 from streamols.results.group_fits import GroupFits
+from streamols.state.counts import Counts
 from streamols.state.ledger import NOTHING_READ, Ledger
 from streamols.state.saved.codec import decode_state, encode_state, require
 from streamols.state.saved.envelope import Arrays, Header
@@ -87,7 +87,7 @@ class Grouped(Mergeable[GroupSums]):
             states = joined
         whole = State.empty(schema, len(states))
         for slot, state in enumerate(states.values()):
-            if state.sums.worn.size:
+            if state.sums.was_subtracted_from:
                 raise StateError("an accumulator that rows were taken out of cannot be a group")
             whole.sums.put([slot], state.sums_under(schema, copy=False))
         sizes = sum((state.time_sizes for state in states.values()), TimeSizes())
@@ -177,11 +177,11 @@ class Grouped(Mergeable[GroupSums]):
         if not self.drop([key]):
             raise KeyError(key)
 
-    def _tally(self) -> np.ndarray:
+    def _counts(self) -> Counts:
         with self.lock:
-            tally = super()._tally()
-            tally[[MISSING, KEYLESS]] += self.events.held.keyless
-            return tally
+            counts = super()._counts()
+            counts.add_keyless(self.events.held.keyless)
+            return counts
 
     def total(self) -> Accumulator:
         """The accumulator of all the rows, whatever their key."""
@@ -191,7 +191,7 @@ class Grouped(Mergeable[GroupSums]):
                 state.check_order_free(state)
             with naming_errors(state.schema):
                 sums = state.sums.total()
-            sums.tally[0, [MISSING, KEYLESS]] += self.events.held.keyless
+            sums.counts.add_keyless(self.events.held.keyless)
             return _of_part(replace(state, sums=sums), state.ledger)
 
     def drop(self, keys: Any = None, *, idle_since: Any = None) -> list[Hashable]:
@@ -264,7 +264,7 @@ class Grouped(Mergeable[GroupSums]):
         )
         require(held.keyless >= 0, "a count is negative")
         require(len(held.slots) == len(keys), "a key is repeated")
-        require(not held.state.sums.worn.size, "groups cannot have had rows subtracted")
+        require(not held.state.sums.was_subtracted_from, "groups cannot have had rows subtracted")
         return cls._holding(held)
 
     def __repr__(self) -> str:

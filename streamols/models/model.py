@@ -9,8 +9,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
-import numpy as np
-
 from streamols.data.description import Description
 from streamols.data.event_buffer import Events
 from streamols.data.roles import Roles
@@ -19,9 +17,8 @@ from streamols.data.screen import Event, Screened, screen
 from streamols.data.table import TableLike
 from streamols.data.time_sizes import TimeSizes
 from streamols.errors import DataError, StateError
-from streamols.inference.figures import missing_by_column, whole
 from streamols.kernels.columns.rows import Rows
-from streamols.kernels.gram.tally import COUNT, LATE, MISSING
+from streamols.state.counts import Counts, whole
 from streamols.state.ledger import Ledger
 from streamols.state.saved import envelope
 from streamols.state.saved.envelope import Arrays, FilePath, Header
@@ -86,28 +83,28 @@ class Model(ABC, Generic[Held]):
     def state(self) -> State:
         """The sums and their names, with every row so far."""
 
-    def _tally(self) -> np.ndarray:
+    def _counts(self) -> Counts:
         with self.lock:
-            return self.state().sums.tally.sum(axis=0)
+            return self.state().sums.counts.total()
 
     @property
     def nobs(self) -> float:
         """Rows used; under frequency weights, the sum of their weights."""
-        return whole(self._tally()[COUNT])
+        return whole(self._counts().rows)
 
     @property
     def n_missing(self) -> int:
-        return int(self._tally()[MISSING])
+        return int(self._counts().missing)
 
     @property
     def n_late(self) -> float:
-        return whole(self._tally()[LATE])
+        return whole(self._counts().late)
 
     @property
     def missing(self) -> dict[Hashable, int]:
         """How many skipped rows lacked each column. A row may lack several."""
         with self.lock:
-            return missing_by_column(self._tally(), self.events.schema.input_labels)
+            return self._counts().missing_by_column(self.events.schema.input_labels)
 
     def screen(self, table: TableLike, *, live: bool = False) -> Screened:
         """Part some raw rows into those that this model can `add`, and the faults of the others."""

@@ -74,7 +74,7 @@ class SingleModel(Model[Held]):
         design = design.for_rows(state.sums)
         columns = np.append(design.order[:-1], [schema.columns[name] for name in targets] or [0])
         identity = Doubled.of(np.eye(len(columns) * with_sums, len(columns)))
-        sums = products(identity, state.sums.first[0], schema.shape.columns, columns).rounded()
+        sums = products(identity, state.sums.gram[0], schema.shape.columns, columns).rounded()
         return design.terms, sums[design.shown, design.shown.start :]
 
     @property

@@ -15,7 +15,6 @@ from streamols.data.time_sizes import TimeSizes
 from streamols.kernels.columns.rows import OutOfRange, Rows
 from streamols.kernels.gram.clocks import cutoffs
 from streamols.kernels.gram.parallel import Overflow
-from streamols.kernels.gram.tally import LATE
 from streamols.kernels.window.rotations import Departures
 from streamols.models.runs import Runs
 from streamols.state.ledger import NOTHING_READ, Ledger
@@ -119,11 +118,9 @@ class WindowRows:
     @cached_property
     def state(self) -> State:
         state = self.runs.state(self.schema)
-        tally = state.sums.tally.copy()
-        tally[0, LATE] = self.late
         return State(
             state.schema,
-            replace(state.sums, tally=tally),
+            state.sums.with_late_rows(self.late),
             is_window=True,
             time_sizes=self.time_sizes,
             ledger=self.ledger,

@@ -85,7 +85,7 @@ class GroupFits(Mapping[Hashable, Fit]):
         def work(start: int, stop: int) -> None:
             slots, k, decays = np.arange(start, stop), sums.shape.columns, bool(sums.half_life)
             batch = new_batch(design.order, k, design.intercept, ridge, errors, decays)
-            solve_records(values, sums.first, sums.second, self._dropped, slots, batch)
+            solve_records(values, sums.gram, sums.gram_decay_squared, self._dropped, slots, batch)
 
         in_parts(work, count, count * 5.0 * len(design.order) ** 2)
         if len(self._dropped):

@@ -1,18 +1,19 @@
 """Taking rows out of sums, or refusing to.
 
-Sums carry about 100 bits of their largest size so far, which `Sums.worn` remembers. What is left
-after a subtraction is trusted only if it is within 2^-54 of that size, which leaves 13 digits, or
-if the exact counts show that it must be nothing.
+Sums carry about 100 bits of their largest size so far, which `Sums.peak_before_subtraction`
+remembers. What is left after a subtraction is trusted only if it is within 2^-54 of that size,
+which leaves 13 digits, or if the exact counts show that it must be nothing.
 """
 
 import numpy as np
 
+from streamols.data.schema import Schema
 from streamols.errors import DataError, StateError
-from streamols.kernels.gram.tally import COUNT, LOG_WEIGHT, MISSING
+from streamols.kernels.gram.tally import COUNT, LOG_WEIGHT
 from streamols.kernels.ldl import decomposition
-from streamols.kernels.ldl.one_solve import Factor
 from streamols.kernels.ldl.triangles import rearranged
 from streamols.state.state import State
+from streamols.state.sums import Sums
 
 _NEVER_ADDED = "this would remove more than was added"
 _TOO_FEW_DIGITS = (
@@ -22,46 +23,72 @@ _TOO_FEW_DIGITS = (
 
 
 def subtract(state: State, removed: State) -> State:
+    """The state without the rows of another. Raises `DataError` if that cannot be trusted."""
     if state.sums.half_life:
         raise StateError("rows cannot be taken out of a state with a half-life")
     left = state.merged(removed, -1.0)
-    schema, sums, k = left.schema, left.sums, left.sums.shape.columns
+    schema = left.schema
+    sums = left.sums
     before = state.sums_under(schema, copy=False)
-    worn = np.maximum(before.diagonal, sums.worn if sums.worn.size else 0.0)[0]
+    peak = before.diagonal[0]
+    if sums.was_subtracted_from:
+        peak = np.maximum(peak, sums.peak_before_subtraction[0])
 
-    def refuse(cause: str, faults: np.ndarray) -> None:
-        if faults.any():
-            column = int(np.argmax(faults))
-            raise DataError(cause, schema.column_labels[column] if column else None)
-
-    slack = 1e-13 * before.tally[0, COUNT] if schema.description.frequency else 0.0
-    refuse(_NEVER_ADDED, sums.filled[0] < -slack)
-    refuse(_NEVER_ADDED, np.array([min(sums.tally[0, MISSING], sums.missing.min()) < 0]))
-    refuse(_NEVER_ADDED, sums.diagonal[0] < -(2.0**-90) * worn)
-    gone = sums.filled[0] <= slack
     squares = sums.squares[0]
-    refuse(_NEVER_ADDED, gone & (np.abs(squares) > 1e-12 * (worn + before.squares[0])))
-    if slack:  # counts that are weights can themselves be drowned
-        refuse(_TOO_FEW_DIGITS, gone & (slack > 0.1) & (before.filled[0] > 0))
-    if sums.robust and not gone[0]:  # fourth powers lose twice the digits
-        refuse(
-            _TOO_FEW_DIGITS, ~gone & (sums.diagonal[0] < 2.0**-30 * worn) & (sums.diagonal[0] > 0)
-        )
+    gone = _emptied_columns(schema, before, sums, peak)
+    is_empty = gone[0]
+    if sums.robust and not is_empty:  # fourth powers lose twice the digits
+        diagonal = sums.diagonal[0]
+        _refuse(schema, _TOO_FEW_DIGITS, ~gone & (diagonal < 2.0**-30 * peak) & (diagonal > 0))
         sums.move_origin_to_zero(gone)
     if gone.any():
-        sums.first = rearranged(sums.first, k, np.where(gone, -1, np.arange(k)), k)
-        sums.filled[0, gone] = worn[gone] = 0.0
-    sums.worn = worn[None]
-    if gone[0]:
-        sums.tally[0, [COUNT, LOG_WEIGHT]] = sums.second[:] = 0.0
-        return left
-    refuse(_TOO_FEW_DIGITS, sums.diagonal[0, :1] < 2.0**-45 * worn[0])
-
-    factor = Factor(sums.first[0], k, np.arange(k), intercept=True, worn=worn, targets=0)
-    spread, pivots = factor.row(decomposition.TOTAL).rounded(), factor.signed_pivots()
-    refuse(_NEVER_ADDED, pivots < -factor.row(decomposition.LIMIT).rounded())
-    is_one_row = sums.tally[0, COUNT] == 1 and not schema.description.frequency
-    is_constant = (spread == 0.0) & (worn * 2.0 ** (-80 if is_one_row else -24) <= squares)
-    is_resolved = np.where(factor.kept, pivots >= 2.0**-54 * worn, spread >= 2.0**-40 * worn)
-    refuse(_TOO_FEW_DIGITS, ~(is_resolved | is_constant | (spread >= 2.0**-10 * worn)))
+        k = sums.shape.columns
+        sums.gram = rearranged(sums.gram, k, np.where(gone, -1, np.arange(k)), k)
+        sums.filled[0, gone] = 0.0
+        peak[gone] = 0.0
+    sums.peak_before_subtraction = peak[None]
+    if is_empty:
+        sums.tally[0, [COUNT, LOG_WEIGHT]] = 0.0
+        sums.fourth_moments[:] = 0.0
+    else:
+        _check_digits(schema, sums, squares)
     return left
+
+
+def _refuse(schema: Schema, cause: str, by_column: np.ndarray) -> None:
+    """Raise for the first column that is at fault. The constant's column has no name."""
+    if by_column.any():
+        column = int(np.argmax(by_column))
+        raise DataError(cause, schema.column_labels[column] if column else None)
+
+
+def _emptied_columns(schema: Schema, before: Sums, left: Sums, peak: np.ndarray) -> np.ndarray:
+    """Which columns have no nonzero value left, once no count or sum is seen to be negative."""
+    slack = 0.0
+    if schema.description.frequency:  # these counts are sums of weights, so they are rounded
+        slack = 1e-13 * float(before.slot_counts().rows)
+    _refuse(schema, _NEVER_ADDED, left.filled[0] < -slack)
+    if left.slot_counts().missing < 0 or left.missing.min() < 0:
+        raise DataError(_NEVER_ADDED)
+    _refuse(schema, _NEVER_ADDED, left.diagonal[0] < -(2.0**-90) * peak)
+    gone = left.filled[0] <= slack
+    has_remains = np.abs(left.squares[0]) > 1e-12 * (peak + before.squares[0])
+    _refuse(schema, _NEVER_ADDED, gone & has_remains)
+    if slack > 0.1:  # a whole row could hide in the rounding of the count
+        _refuse(schema, _TOO_FEW_DIGITS, gone & (before.filled[0] > 0))
+    return gone
+
+
+def _check_digits(schema: Schema, left: Sums, squares: np.ndarray) -> None:
+    """Refuse sums in which a column's own variation is lost in the rounding of its peak."""
+    peak = left.peak_before_subtraction[0]
+    _refuse(schema, _TOO_FEW_DIGITS, left.diagonal[0, :1] < 2.0**-45 * peak[0])
+    factor = left.slot_gram().factor(np.arange(left.shape.columns), intercept=True, targets=0)
+    spread = factor.row(decomposition.TOTAL).rounded()
+    pivots = factor.signed_pivots()
+    _refuse(schema, _NEVER_ADDED, pivots < -factor.row(decomposition.LIMIT).rounded())
+    is_one_row = left.slot_counts().rows == 1 and not schema.description.frequency
+    least_share = 2.0**-80 if is_one_row else 2.0**-24
+    is_constant = (spread == 0.0) & (peak * least_share <= squares)
+    is_resolved = np.where(factor.kept, pivots >= 2.0**-54 * peak, spread >= 2.0**-40 * peak)
+    _refuse(schema, _TOO_FEW_DIGITS, ~(is_resolved | is_constant | (spread >= 2.0**-10 * peak)))

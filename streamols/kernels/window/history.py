@@ -91,7 +91,7 @@ def prime(space: Space, history: History, first: int) -> None:
     for layer, records in enumerate(space.records, 1):
         sums, back = Sums.empty(shape, None, False), records[BACK]
         add_rows(
-            sums.first,
+            sums.gram,
             sums.tally,
             shape,
             rows,
@@ -100,5 +100,5 @@ def prime(space: Space, history: History, first: int) -> None:
             history.frequency,
         )
         back[:k] = sums.origin[0]
-        back[k:ANCHOR].reshape(2, -1)[:, : k * (k + 1) // 2] = sums.first[0, k:].reshape(2, -1)
+        back[k:ANCHOR].reshape(2, -1)[:, : k * (k + 1) // 2] = sums.gram[0, k:].reshape(2, -1)
         back[ANCHOR:] = back[k], *sums.tally[0, [COUNT, FACTORS]]
