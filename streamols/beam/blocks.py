@@ -27,7 +27,7 @@ from streamols.data.screen import read_slabs
 from streamols.data.table import Table
 from streamols.data.values import latest_live_time
 from streamols.errors import DataError
-from streamols.kernels.pyobjects.fields import Field, Fields
+from streamols.kernels.pyobjects.fields import EventField, FieldReader
 from streamols.state.state import State
 
 ROWS_AT_ONCE = 2048
@@ -76,8 +76,8 @@ def empty_state(formula: Formula) -> State:
 
 def block_of_rows(formula: Formula, rows: list[Row], keys: list[Any] | None = None) -> Block:
     """`keys` are given for (key, row) pairs; else they come from the formula's `by` columns."""
-    fields = Fields(
-        Field(name, _number_or_infinity, formula.absent.get(name, math.nan))
+    fields = FieldReader(
+        EventField(name, _number_or_infinity, formula.absent.get(name, math.nan))
         for name in formula.numbers
     )
     columns = dict(zip(formula.numbers, fields.read(rows).T, strict=True))

@@ -22,17 +22,19 @@ from streamols.data.time_sizes import LEAST_CALENDAR_TIME
 from streamols.data.values import checked_number, is_time
 from streamols.errors import DataError
 from streamols.kernels.columns.rows import Rows, columns_of
-from streamols.kernels.pyobjects.fields import Field, Fields, event_reader
+from streamols.kernels.pyobjects.fields import EventField, FieldReader, event_reader
 
 FIRST_SLOT = 2
 CAPACITY = 4096
 
 
-def feature_fields(draft: Draft) -> list[Field]:
+def feature_fields(draft: Draft) -> list[EventField]:
     """How a kernel is to read each feature, with the draft's rules for all but plain numbers."""
     schema, convert = draft.schema, draft.cell
     absent = 0.0 if schema.description.sparse else math.nan
-    return [Field(f, convert, absent, schema.column_types[f] in NUMERIC) for f in schema.features]
+    return [
+        EventField(f, convert, absent, schema.column_types[f] in NUMERIC) for f in schema.features
+    ]
 
 
 def _number(name: Hashable, value: Any) -> float:
@@ -199,9 +201,9 @@ class Events(Generic[Held]):
         }
         self._ignores_strays = schema.description.features is not None
         read_time = _own_time if Unit.OWN in schema.description.time_units else _number
-        leading = [Field(WEIGHT, _number, math.nan), Field(TIME, read_time, math.nan)]
-        targets = [Field(target.name, _number, math.nan) for target in schema.targets]
-        self._fields = Fields(leading + targets + feature_fields(Settled(schema)))
+        leading = [EventField(WEIGHT, _number, math.nan), EventField(TIME, read_time, math.nan)]
+        targets = [EventField(target.name, _number, math.nan) for target in schema.targets]
+        self._fields = FieldReader(leading + targets + feature_fields(Settled(schema)))
         self._table = self._fields.table
         self._adopted = schema
 

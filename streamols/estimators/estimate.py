@@ -114,7 +114,7 @@ def factor_of(
         order,
         intercept=design.intercept or centred,
         ridge=ridge,
-        worn=worn,
+        peak_before_subtraction=worn,
         targets=len(targets) or 1,
     )
 

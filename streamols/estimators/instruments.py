@@ -155,7 +155,11 @@ def _second_stage(
         gram[0, 0] = 1.0
     worn = sums.diagonal[0, design.order]
     factor = Factor(
-        record_of(origin, gram), size, np.arange(size), intercept=design.intercept, worn=worn
+        record_of(origin, gram),
+        size,
+        np.arange(size),
+        intercept=design.intercept,
+        peak_before_subtraction=worn,
     )
     estimate = Estimate.of(design, sums, factor)
     estimate.method, estimate.has_likelihood = "Two-stage least squares", False

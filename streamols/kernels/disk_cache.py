@@ -9,7 +9,6 @@ import pickle
 import zlib
 from collections.abc import Callable, Hashable
 from pathlib import Path
-from typing import Any
 
 from numba.core import serialize
 from numba.core.caching import FunctionCache, IndexDataCacheFile
@@ -58,7 +57,7 @@ class _VerifiedFiles:
 class KernelCache(FunctionCache):
     """numba's cache, for which a file that cannot be read or written is only a miss."""
 
-    _cache_file: Any
+    _cache_file: IndexDataCacheFile
 
     def __init__(self, function: Callable[..., object]) -> None:
         super().__init__(function)

@@ -36,7 +36,7 @@ Bools = NDArray[np.bool_]
 
 DTYPES: dict[object, str] = {Floats: "float64", Ints: "int64", Bools: "bool"}
 
-# Only for an array that its kernel reads by indexing, and never through `memory`.
+# Only for an array that its kernel reads by indexing, and never through `simd/memory.py`.
 ANY_STRIDE = object()
 
 _PLAIN = (int, float, bool)
@@ -63,7 +63,7 @@ class Parameter(NamedTuple):
     any_stride: bool
 
 
-def parameters_of(owner: Any) -> list[Parameter]:
+def parameters_of(owner: Callable[..., object]) -> list[Parameter]:
     """The declarations of a function's parameters, or of a NamedTuple's fields."""
     hints = get_type_hints(owner, include_extras=True)
     if isinstance(owner, type):
@@ -104,7 +104,7 @@ def _describe(value: object) -> str:
 class Gate:
     """The checks that the `parameters` of `owner` declare. An undeclared one is refused at once."""
 
-    def __init__(self, owner: Any, parameters: list[Parameter]) -> None:
+    def __init__(self, owner: Callable[..., object], parameters: list[Parameter]) -> None:
         self._name = owner.__name__
         self._module = owner.__module__
         self._parameters = parameters
@@ -136,7 +136,9 @@ class Gate:
 
     def _statements(self, known: set[str]) -> list[str]:
         """Types come first and name the sizes, then sizes, so each step can trust the last."""
-        types, sizes, conditions = [], [], []
+        types: list[str] = []
+        sizes: list[str] = []
+        conditions: list[str] = []
         for parameter in self._parameters:
             name = parameter.name
             if name in self._inner:
@@ -185,4 +187,5 @@ def _type_test(array: Parameter) -> tuple[str, str]:
 
 
 def _insist(name: str, test: str, words: str | None = None) -> str:
+    """The statement that refuses the argument `name` unless `test` holds."""
     return f"if not ({test}): _refuse({name!r}, {words or test!r}, locals())"

@@ -29,7 +29,10 @@ if hasattr(os, "register_at_fork"):
 
 
 def in_parts(work: Callable[[int, int], Result], count: int, nanoseconds: float) -> list[Result]:
-    """Run `work(start, stop)` over `range(count)`, on as many threads as the job's size repays."""
+    """Run `work(start, stop)` over `range(count)`, on as many threads as the job's size repays.
+
+    `nanoseconds` is a rough estimate of the whole job's time. Returns each part's result, in order.
+    """
     parts = min(config.NUMBA_NUM_THREADS, count, int(nanoseconds / _WORTH_A_THREAD))
     # A part must not wait for a pool that it may be filling, and pools take no work at exit.
     if parts <= 1 or _is_a_part.get() or not threading.main_thread().is_alive():

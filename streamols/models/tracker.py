@@ -17,9 +17,9 @@ from streamols.estimators.estimate import check_penalty, factor_of
 from streamols.estimators.new_rows import NewRows
 from streamols.inference import figures
 from streamols.kernels.gram.tally import COUNT
-from streamols.kernels.pyobjects.fields import Fields
+from streamols.kernels.pyobjects.fields import FieldReader
 from streamols.kernels.window import follow, rotations
-from streamols.kernels.window.rotations import CATEGORY, COMPLETE_CATEGORY, HEADER
+from streamols.kernels.window.rotations import CATEGORY, COMPLETE_CATEGORY, SLOTS_START
 from streamols.models.single import SingleModel
 from streamols.models.window import Window
 from streamols.state.state import State
@@ -109,7 +109,7 @@ class Tracker:
         """The prediction of every target."""
         with self._lock:
             self.predict(x)
-            return dict(zip(self.model.targets, self._work[HEADER:].tolist(), strict=False))
+            return dict(zip(self.model.targets, self._work[SLOTS_START:].tolist(), strict=False))
 
     def distribution(self, x: Any, target: Hashable = None) -> tuple[float, float, float]:
         """A new outcome's mean, scale and degrees of freedom; the last two NaN until known.
@@ -122,7 +122,7 @@ class Tracker:
             at = 0 if target is None else targets.index(target)
             self.predict(x)
             work, terms = self._work, len(self._kept)
-            mean, leverage = float(work[HEADER + at]), float(work[rotations.LEVERAGE])
+            mean, leverage = float(work[SLOTS_START + at]), float(work[rotations.LEVERAGE])
             if not (self.ridge or self.model.description.half_life):
                 freedom = float(work[rotations.COUNT]) - self._rank
                 if freedom <= 0:
@@ -204,7 +204,7 @@ class Tracker:
         self._epoch = self._events.epoch
 
     def _plan(self, design: Design) -> None:
-        """Say where each slot of an event goes among the terms. See `kernels.rotations`."""
+        """Say where each slot of an event goes among the terms. See `kernels.window.rotations`."""
         schema, terms = design.schema, len(design.names)
         features, targets = schema.features, max(len(schema.targets), 1)
         places = {column: at for at, column in enumerate(design.order[:-1].tolist())}
@@ -223,7 +223,8 @@ class Tracker:
             else rotations.UNSEEN
             for level, code in schema.levels.items()
         ]
-        self._design, self._fields = design, Fields(feature_fields(Lookup(schema, schema.levels)))
+        self._design = design
+        self._fields = FieldReader(feature_fields(Lookup(schema, schema.levels)))
         self._table = self._fields.table
 
 

@@ -92,7 +92,7 @@ class Gram:
             order,
             intercept=intercept,
             ridge=ridge,
-            worn=self._peak,
+            peak_before_subtraction=self._peak,
             targets=targets,
         )
 

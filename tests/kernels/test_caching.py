@@ -9,9 +9,6 @@ from numba.core.caching import IndexDataCacheFile
 
 from streamols.kernels.disk_cache import KernelCache, sources_checksum
 
-# river's check of memory use walks into numba, and trips over the remains of a freed dispatcher.
-KEPT_ALIVE = []
-
 
 def double(value):
     return 2 * value
@@ -25,7 +22,6 @@ def empty_cache(tmp_path, monkeypatch):
 def was_cached(value=21):
     """Call the function as a new process would."""
     dispatcher = numba.njit(double)
-    KEPT_ALIVE.append(dispatcher)
     dispatcher._cache = KernelCache(double)
     assert dispatcher(value) == 2 * value
     return bool(dispatcher.stats.cache_hits)

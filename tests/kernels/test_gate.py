@@ -11,7 +11,7 @@ from streamols.kernels.gate import Floats, GateError
 from streamols.kernels.gram.clocks import decay_factors
 from streamols.kernels.gram.records import merge_all
 from streamols.kernels.ldl.many_solves import new_batch, solve_records
-from streamols.kernels.pyobjects.fields import Field, Fields, event_reader
+from streamols.kernels.pyobjects.fields import EventField, FieldReader, event_reader
 
 
 class Loose(NamedTuple):
@@ -69,9 +69,9 @@ def test_arrays_inside_a_named_tuple_are_checked():
     sums = np.zeros((1, 8))
     arguments = np.empty((1, 4)), sums, sums, np.zeros((0, 1), bool), np.arange(1)
     solve_records(*arguments, batch)
-    with pytest.raises(GateError, match=r"Batch needs .* but records is"):
+    with pytest.raises(GateError, match=r"LaneSolver needs .* but records is"):
         solve_records(*arguments, batch._replace(records=batch.records[:-1]))
-    with pytest.raises(GateError, match=r"Batch needs .* but order is"):
+    with pytest.raises(GateError, match=r"LaneSolver needs .* but order is"):
         solve_records(*arguments, batch._replace(order=np.arange(2, dtype=np.int32)))
 
 
@@ -88,7 +88,7 @@ def test_a_short_column_behind_an_address_table_is_refused(read):
 
 
 def test_an_entry_point_s_arrays_are_checked_when_they_are_bound():
-    fields = Fields(Field(name, lambda key, value: 0.0, 0.0) for name in "wtyx")
+    fields = FieldReader(EventField(name, lambda key, value: 0.0, 0.0) for name in "wtyx")
     matrix = np.zeros((1, 4))
     read = event_reader.bind(matrix=matrix, fields=fields.table, first_feature=3)
     assert read(matrix, 0, fields.table, 3, False, 1e9, {"x": 4.0}, 3.0, 1.0, 2.0)

@@ -4,6 +4,7 @@ A column is described by its address, stride and element type, so one compiled k
 Fortran order, frames, and read-only Arrow memory, with no copy of the whole.
 """
 
+import math
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from llvmlite import ir
 
 from streamols.kernels.compiler import helper, inlined, kernel
 from streamols.kernels.gate import Floats, Ints, Requires
-from streamols.kernels.gram.records import Array, fill
+from streamols.kernels.simd.arrays import Array, fill
 from streamols.kernels.simd.memory import copy_transposed, get, load, store, strided_reader
 from streamols.kernels.simd.vectors import LANES, lane_max, lane_sum, magnitude, smaller, splat
 
@@ -45,34 +46,46 @@ class AddressTable(NamedTuple):
 
 @inlined
 def read_value(columns: Array, column: int, row: int) -> float:
-    address, kind = columns[column, 0] + row * columns[column, 1], columns[column, 2]
+    """One value as a float. `columns` are the addresses of an `AddressTable`."""
+    address = columns[column, 0] + row * columns[column, 1]
+    kind = columns[column, 2]
     if kind == FLOAT64:
         return _one_float64(address, 0)
     if kind == FLOAT32:
         return _one_float32(address, 0)
-    return _one_int64(address, 0) if kind == INT64 else _one_int32(address, 0)
+    if kind == INT64:
+        return _one_int64(address, 0)
+    return _one_int32(address, 0)
+
+
+@inlined
+def _adjacent_columns(columns: Array) -> int:
+    """How many leading columns lie side by side, as those of a C-ordered float64 matrix do."""
+    count = 1
+    while count < len(columns) and columns[count, 0] == columns[0, 0] + 8 * count:
+        same_stride = columns[count, 1] == columns[0, 1]
+        if not (same_stride and columns[count, 2] == columns[0, 2] == FLOAT64):
+            break
+        count += 1
+    return count
 
 
 @helper
 def load_block(block: Array, pitch: int, columns: Array, start: int, rows: int) -> None:
     """Copy rows into `block`, a column every `pitch` floats, padded with 0 to whole vectors."""
     whole = rows - rows % LANES
-    adjacent = 1  # leading columns that lie side by side, as those of a C-ordered matrix do
-    while adjacent < len(columns) and columns[adjacent, 0] == columns[0, 0] + 8 * adjacent:
-        if (
-            columns[adjacent, 1] != columns[0, 1]
-            or not columns[adjacent, 2] == columns[0, 2] == FLOAT64
-        ):
-            break
-        adjacent += 1
-    adjacent = adjacent if adjacent >= LANES else 0
-    for row in range(0, whole if adjacent else 0, LANES):
-        for first in range(0, adjacent, LANES):
-            column = first if first + LANES <= adjacent else adjacent - LANES
-            address = columns[0, 0] + 8 * column + (start + row) * columns[0, 1]
-            copy_transposed(block, column * pitch + row, pitch, address, columns[0, 1])
+    adjacent = _adjacent_columns(columns)
+    if adjacent < LANES:  # too few to transpose a square at a time
+        adjacent = 0
+    if adjacent:
+        for row in range(0, whole, LANES):
+            for first in range(0, adjacent, LANES):
+                column = min(first, adjacent - LANES)  # the last square may overlap
+                address = columns[0, 0] + 8 * column + (start + row) * columns[0, 1]
+                copy_transposed(block, column * pitch + row, pitch, address, columns[0, 1])
     for column in range(adjacent, len(columns)):
-        stride, kind = columns[column, 1], columns[column, 2]
+        stride = columns[column, 1]
+        kind = columns[column, 2]
         address = columns[column, 0] + start * stride
         for row in range(0, whole, LANES):
             if kind == FLOAT64 and stride == 8:
@@ -111,19 +124,25 @@ def screen(
     that must not be negative. Rows of weight 0 count for nothing, not even as missing.
     """
     for column in range(columns):
-        sizes, least = splat(0.0), splat(0.0)
+        sizes = splat(0.0)
+        least = splat(0.0)
         for first in range(0, rows, LANES):
             values = load(block, column * pitch + first)
-            sizes, least = sizes + magnitude(values), smaller(values, least)
-        is_signed = column == weight and lane_max(least * -1.0) > 0.0
-        for first in range(0, 0 if lane_sum(sizes) <= limit and not is_signed else rows, LANES):
-            if not is_signed and lane_sum(magnitude(load(block, column * pitch + first))) <= limit:
+            sizes = sizes + magnitude(values)
+            least = smaller(values, least)
+        has_negative_weight = column == weight and lane_max(least * -1.0) > 0.0
+        # A NaN or a huge value spoils the sum of sizes, so most columns need no closer look.
+        if lane_sum(sizes) <= limit and not has_negative_weight:
+            continue
+        for first in range(0, rows, LANES):
+            size = lane_sum(magnitude(load(block, column * pitch + first)))
+            if size <= limit and not has_negative_weight:
                 continue
             for row in range(first, min(first + LANES, rows)):
                 value = get(block, column * pitch + row)
                 if abs(value) > limit or (column == weight and value < 0.0):
                     return column * pitch + row
-                if value != value:
+                if math.isnan(value):
                     store(used, row, 0.0)
                     if weight < 0 or get(block, weight * pitch + row) != 0.0:
                         missing[column] += 1.0

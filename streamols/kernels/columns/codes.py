@@ -6,19 +6,21 @@ import numpy as np
 
 from streamols.kernels.compiler import kernel
 from streamols.kernels.gate import Ints
-from streamols.kernels.gram.records import Array
+from streamols.kernels.simd.arrays import Array
 
 
 @kernel
 def _number(
     codes: Annotated[Ints, "rows"],
-    firsts: Annotated[Ints, "rows"],
+    first_rows: Annotated[Ints, "rows"],
     values: Annotated[Ints, "rows"],
     table: Annotated[Ints, "1 << bits", "2"],
     bits: int,
 ) -> int:
     """Number by open addressing. Returns the count of values, or -1 if the table got crowded."""
-    count, mask = 0, len(table) - 1
+    # An entry of `table` is a value and its code plus 1, so that 0 marks a free entry.
+    count = 0
+    mask = len(table) - 1
     for row in range(len(values)):
         value = np.uint64(values[row])
         mixed = (value ^ (value >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
@@ -28,9 +30,10 @@ def _number(
         if not table[at, 1]:
             if 2 * count > mask:
                 return -1
-            firsts[count] = row
+            first_rows[count] = row
             count += 1
-            table[at, 0], table[at, 1] = values[row], count
+            table[at, 0] = values[row]
+            table[at, 1] = count
         codes[row] = table[at, 1] - 1
     return count
 
@@ -38,12 +41,15 @@ def _number(
 def number_values(values: Array) -> tuple[Array, Array]:
     """Each int64 value's code, in order of first appearance, and each code's first row."""
     values = np.require(values, np.int64, ["C", "A", "W"])
-    codes, firsts = np.empty(len(values), np.int64), np.empty(len(values), np.int64)
+    codes = np.empty(len(values), np.int64)
+    first_rows = np.empty(len(values), np.int64)
     enough = len(values).bit_length() + 1
     bits = min(14, enough)  # most keys repeat, so start with a table that fits the cache
-    while (count := _number(codes, firsts, values, np.zeros((1 << bits, 2), np.int64), bits)) < 0:
+    while (
+        count := _number(codes, first_rows, values, np.zeros((1 << bits, 2), np.int64), bits)
+    ) < 0:
         bits = min(bits + 3, enough)
-    return codes, firsts[:count]
+    return codes, first_rows[:count]
 
 
 @kernel

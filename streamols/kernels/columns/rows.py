@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -17,12 +18,12 @@ from streamols.kernels.columns.block_loader import (
     find_complete_rows,
     scatter_rows,
 )
-from streamols.kernels.gram.records import Array
 from streamols.kernels.limits import LARGEST_VALUE
+from streamols.kernels.simd.arrays import Array
 from streamols.kernels.threads import in_parts
 
 # Address, stride, element type, length, and the array that keeps the memory alive.
-Column = tuple[int, int, int, int, Any]
+Column = tuple[int, int, int, int, Array]
 
 
 class OutOfRange(ValueError):
@@ -30,7 +31,9 @@ class OutOfRange(ValueError):
 
     def __init__(self, row: int, column: int, value: float) -> None:
         super().__init__(row, column, value)
-        self.row, self.column, self.value = row, column, value
+        self.row = row
+        self.column = column
+        self.value = value
 
 
 def readable(values: Array) -> Array:
@@ -39,14 +42,18 @@ def readable(values: Array) -> Array:
 
 
 def column_of(values: Array) -> Column:
+    """Describe a 1-D array."""
     values = readable(values)
     (stride,) = values.strides
     return values.ctypes.data, stride, ELEMENT_TYPES[values.dtype], len(values), values
 
 
 def columns_of(matrix: Array) -> list[Column]:
+    """Describe each column of a 2-D array."""
     matrix = readable(matrix)
-    address, (down, across), kind = matrix.ctypes.data, matrix.strides, ELEMENT_TYPES[matrix.dtype]
+    address = matrix.ctypes.data
+    down, across = matrix.strides
+    kind = ELEMENT_TYPES[matrix.dtype]
     length, width = matrix.shape
     return [(address + j * across, down, kind, length, matrix) for j in range(width)]
 
@@ -57,19 +64,22 @@ def constant(value: float) -> Column:
     return held.ctypes.data, 0, FLOAT64, sys.maxsize, held
 
 
-ZEROS, ONES = constant(0.0), constant(1.0)
+ZEROS = constant(0.0)
+ONES = constant(1.0)
 
 
 def address_table(columns: list[Column]) -> AddressTable:
     """The columns as kernels take them. It is valid for as long as `columns` is alive."""
-    flat = list(chain.from_iterable(columns))
+    # Slicing one flat list is quicker than a loop over the columns.
+    flat: list[Any] = list(chain.from_iterable(columns))
     del flat[4::5]  # the arrays
     shortest = min(flat[3::4], default=0)
-    del flat[3::4]
+    del flat[3::4]  # the lengths
     return AddressTable(np.array(flat, np.int64).reshape(-1, 3), len(columns), shortest)
 
 
 def value_at(column: Column, row: int) -> float:
+    """Read one value back, to quote it in an error."""
     address, stride, kind, length, owner = column
     rest = (address + row * stride, stride, kind, length - row, owner)
     out = np.empty((1, 1))
@@ -97,7 +107,9 @@ class Rows:
     def usable(self, limit: float = LARGEST_VALUE) -> Array:
         """Each row's weight, or 0 where it has a missing value. Checks every value's range."""
         columns = self.inputs(self.times)
-        table, used, width = address_table(columns), np.empty(self.count), len(columns)
+        table = address_table(columns)
+        used = np.empty(self.count)
+        width = len(columns)
 
         def work(start: int, stop: int) -> tuple[int, int]:
             space = np.empty(width * SCREENED_ROWS), np.zeros(width)
@@ -113,12 +125,16 @@ class Rows:
     def matrix(self, places: Array | None = None, spare: int = 0) -> Array:
         """A row-major copy of the inputs, with row i moved to `places[i]`."""
         columns = self.inputs(self.times)
-        out, table = np.empty((self.count, len(columns) + spare)), address_table(columns)
-        places = np.arange(self.count) if places is None else places
-        in_parts(lambda a, b: scatter_rows(out, places, table, a, b), self.count, 2.0 * out.size)
+        out = np.empty((self.count, len(columns) + spare))
+        table = address_table(columns)
+        if places is None:
+            places = np.arange(self.count)
+        in_parts(partial(scatter_rows, out, places, table), self.count, 2.0 * out.size)
         return out
 
     @classmethod
     def from_matrix(cls, matrix: Array, *, weighted: bool, timed: bool) -> Rows:
-        weights, times = matrix[:, -2] if weighted else None, matrix[:, -1] if timed else None
+        """The reverse of `matrix`: the last two columns are the weight and the time."""
+        weights = matrix[:, -2] if weighted else None
+        times = matrix[:, -1] if timed else None
         return cls(len(matrix), columns_of(matrix)[:-2], weights, times)

@@ -5,6 +5,7 @@ Rounding a factor to float64 changes a row's weight by 2^-53, which moves a fit 
 its standard errors, whatever its condition.
 """
 
+import math
 from typing import Annotated
 
 import numpy as np
@@ -17,6 +18,7 @@ HORIZON = 1000.0  # half-lives, past which a weight is too small for a float64
 
 @inlined
 def decay_factor(age: float, half_life: float) -> float:
+    """The share of its weight that a row keeps at this age."""
     return np.exp2(-age / half_life) if age <= HORIZON * half_life else 0.0
 
 
@@ -24,6 +26,7 @@ def decay_factor(age: float, half_life: float) -> float:
 def decay_factors(
     out: Annotated[Floats, "rows"], ages: Annotated[Floats, "rows"], half_life: float
 ) -> None:
+    """Write the `decay_factor` of each age to `out`."""
     for at in range(len(out)):
         out[at] = decay_factor(ages[at], half_life)
 
@@ -40,7 +43,8 @@ def advance_clocks(
 ) -> None:
     """Move each slot's clock over its rows, and turn their `times` into decay factors.
 
-    `used` is each row's count. A NaN time stays NaN, and so marks its row as missing.
+    `used` is each row's count, and `late` gains that of the rows past the horizon. With `by_rows`,
+    each used row is one unit of time. A NaN time stays NaN, and so marks its row as missing.
     """
     for slot in range(len(clocks)):
         now = clocks[slot]
@@ -53,7 +57,7 @@ def advance_clocks(
                 elif now - times[row] > HORIZON * half_life:
                     late[slot] += used[row]
         for row in range(edges[slot], edges[slot + 1]):
-            if times[row] == times[row]:
+            if not math.isnan(times[row]):
                 times[row] = decay_factor(now - times[row], half_life) if used[row] > 0.0 else 0.0
         clocks[slot] = now
 
@@ -93,14 +97,18 @@ def scan_times(
     A NaN time takes that of the row before. Returns the first row that is out of order, or -1.
     """
     for slot in range(len(edges) - 1):
-        start, now, clock = edges[slot], -np.inf, -np.inf
+        start = edges[slot]
+        now = -np.inf
+        clock = -np.inf
         for row in range(start, edges[slot + 1]):
             if times[row] < now:
                 return row
             if times[row] > now:
                 now = times[row]
             times[row] = now
-            clocks[row] = clock = now if weights[row] > 0.0 else clock
+            if weights[row] > 0.0:
+                clock = now
+            clocks[row] = clock
             if duration and now > -np.inf:
                 while times[start] <= cutoff(now, duration):
                     start += 1

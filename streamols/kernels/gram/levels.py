@@ -1,13 +1,15 @@
 """The sums of a category's indicators, which are never expanded.
 
 A row adds its numbers to its own levels' sums alone, so more levels cost no more time. The block is
-that of `accumulating`: `dense` columns, the first of them the weight or 1, and then the codes.
+that of `accumulate.py`: `dense` columns, the first of them the weight or 1, and then the codes.
+Each addition is in double-double, with an error near 2^-105 of the sum.
 """
 
 import numpy as np
 
 from streamols.kernels.compiler import helper
-from streamols.kernels.gram.records import Array, aligned_zeros, fill, packed, padded
+from streamols.kernels.gram.records import packed
+from streamols.kernels.simd.arrays import Array, aligned_zeros, fill, padded
 from streamols.kernels.simd.memory import copy_transposed, get, get_pair, load_pair, store
 from streamols.kernels.simd.vectors import LANES
 
@@ -32,22 +34,33 @@ def add_levels(
     rows: int,
     weighted: int,
 ) -> None:
-    """Add to `level_sums`, and for levels of different categories to the packed `sums`."""
-    width, lows = padded(dense), len(by_row) >> 1
-    for first in range(0, rows if len(level_sums) else 0, LANES):
-        for part in range(2 if weighted else 1):
+    """Add to `level_sums`, and for levels of different categories to the packed `sums`.
+
+    `by_row` is scratch for a few transposed rows. The rest are as in `accumulate.Scratch`.
+    """
+    if len(level_sums) == 0:
+        return
+    width = padded(dense)
+    lows = len(by_row) >> 1
+    for first in range(0, rows, LANES):
+        for part in range(2 if weighted else 1):  # weighted values have a low part too
             for j in range(0, width, LANES):  # whatever lies past `dense` is summed but never read
                 at = (1 + part) * weighted + j * pitch + first
                 address = np.intp(block.ctypes.data) + 8 * at
                 copy_transposed(by_row, part * lows + j, width, address, 8 * pitch)
         for row in range(first, min(first + LANES, rows)):
-            weight, values = get(block, weighted + row), (row - first) * width
-            for category in range(categories if weight > 0.0 else 0):
+            weight = get(block, weighted + row)
+            if not weight > 0.0:
+                continue
+            values = (row - first) * width
+            for category in range(categories):
                 code = int(get(block, (dense + category) * pitch + row))
-                for j in range(0, width if code else 0, LANES):
+                if not code:
+                    continue
+                for j in range(0, width, LANES):
                     at = (code - 1) * width + j
                     store(level_sums, at, load_pair(level_sums, at) + load_pair(by_row, values + j))
-                for earlier in range(category if code else 0):
+                for earlier in range(category):
                     other = int(get(block, (dense + earlier) * pitch + row))
                     if other:
                         at = packed(dense - 1 + max(code, other), dense - 1 + min(code, other))

@@ -1,16 +1,24 @@
-"""The products of a block's columns with each other, a tile at a time."""
+"""The products of a block's columns with each other, a tile at a time.
+
+The lower triangle is cut into tiles of TALL by WIDE products. `tiles.py` sums each over the block's
+rows, with an error near 2^-100 of the two columns' norms, and the result joins a double-double
+total. Wide tables are taken in panels of columns that fit the cache.
+"""
 
 from streamols.kernels.compiler import helper, inlined
-from streamols.kernels.gram.records import Array, packed
+from streamols.kernels.gram.records import packed
 from streamols.kernels.gram.tiles import TALL, TILE, WIDE, tile_summer
+from streamols.kernels.simd.arrays import Array
 from streamols.kernels.simd.memory import get_pair, reader, store
 from streamols.kernels.simd.vectors import HAS_AVX512, LANES
 
 _PANEL = 64 if HAS_AVX512 else 32  # columns that stay in the second-level cache together
 
 load_tile = reader(TILE, doubled=True)
-_whole_tile, _weighted_tile = tile_summer(), tile_summer(left_parts=2)
-_upper_tile, _lower_tile = tile_summer(range(TALL // 2)), tile_summer(range(TALL // 2, TALL))
+_whole_tile = tile_summer()
+_weighted_tile = tile_summer(left_parts=2)
+_upper_tile = tile_summer(range(TALL // 2))
+_lower_tile = tile_summer(range(TALL // 2, TALL))
 
 
 def whole_tiles(columns: int) -> int:
@@ -19,11 +27,13 @@ def whole_tiles(columns: int) -> int:
 
 
 def tile_space(columns: int) -> int:
+    """The floats that hold every tile of the lower triangle, in double-double."""
     return whole_tiles(columns) * (whole_tiles(columns) + TALL)
 
 
 @inlined
 def _tile_at(i: int, j: int) -> int:
+    """Where the tile whose first product is that of columns i and j starts."""
     return (i * (i + TALL) >> 1) + j * TALL
 
 
@@ -40,23 +50,33 @@ def add_products(
 ) -> None:
     """Add the block's products, on and below the diagonal, to `tiles`.
 
-    `weighted` is 0, or where in `block` the high parts of w * column start; the low parts start
-    at twice that. `upcoming` lists runs of the next block's memory as (address, end), to be
-    fetched while the arithmetic runs.
+    Args:
+        tiles: The running totals, `tile_space(columns)` floats.
+        block: The shifted columns, one every `pitch` floats, each of `rows` values.
+        norms: Each column's weighted norm over the block.
+        weighted: 0, or where in `block` the high parts of w * column start. The low parts start
+            at twice that.
+        upcoming: Runs of the next block's memory as (address, end), to be fetched while the
+            arithmetic runs.
     """
-    run, address, end, size = 0, 0, 0, 0
+    run = 0
+    address = 0
+    end = 0
+    upcoming_bytes = 0
     for at in range(len(upcoming)):
-        size += upcoming[at, 1] - upcoming[at, 0]
+        upcoming_bytes += upcoming[at, 1] - upcoming[at, 0]
     # Fetching evenly over the block's turns keeps the memory busy without making the sums wait.
-    pace = 1 + size * TILE * LANES * 5 // (columns * (columns + TALL) * rows)
-    pace = 128 if pace > 64 else pace
+    pace = 1 + upcoming_bytes * TILE * LANES * 5 // (columns * (columns + TALL) * rows)
+    if pace > 64:  # more than one cache line a turn, so fetch two whole ones
+        pace = 128
     for panel in range(0, columns, _PANEL):
         for i in range(panel, columns, TALL):
             for j in range(panel, min(panel + _PANEL, i + TALL, columns), WIDE):
                 if address >= end and run < len(upcoming):
                     address, end = upcoming[run, 0], upcoming[run, 1]
                     run += 1
-                step, left = pace if address < end else 0, weighted + i * pitch
+                step = pace if address < end else 0
+                left = weighted + i * pitch
                 task = block, pitch, rows, left, j * pitch, weighted, norms, i, j, address, step
                 if weighted:
                     part = _weighted_tile(*task)

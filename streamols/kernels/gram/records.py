@@ -12,29 +12,19 @@ from typing import Annotated
 
 import numpy as np
 
-from streamols.kernels.compiler import anywhere, helper, inlined, kernel
+from streamols.kernels.compiler import helper, inlined, kernel
 from streamols.kernels.gate import Floats
 from streamols.kernels.limits import LARGEST_SUM
+from streamols.kernels.simd.arrays import Array
 from streamols.kernels.simd.memory import get, get_pair, load_pair, store
 from streamols.kernels.simd.vectors import LANES, exact_sum, high_part
 
-Array = np.ndarray
-
-
-def aligned_zeros(count: int) -> Array:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    raw = np.zeros(count + 8)
-    start = -raw.ctypes.data % 64 // 8
-    return raw[start : start + count]
-
-
-@anywhere
-def padded(count: int) -> int:
-    """The least count that is not smaller and fills whole vectors."""
-    return (count + LANES - 1) // LANES * LANES
+# An origin moves once centring would cancel this share of its column's sum of squares.
+_OFF_CENTRE = 15 / 16
 
 
 def record_size(columns: int) -> int:
+    """The floats in a record: the origin, and the high and low parts of a triangle."""
     return columns * (columns + 2)
 
 
@@ -45,13 +35,8 @@ def packed(row: int, column: int) -> int:
 
 
 @inlined
-def fill(values: Array, start: int, stop: int, value: float) -> None:
-    for at in range(start, stop):
-        store(values, at, value)
-
-
-@inlined
 def combine(out: Array, a: Array, a_factor: float, b: Array, b_factor: float) -> None:
+    """Set the double-double array `out` to a_factor * a + b_factor * b."""
     count = len(out) >> 1
     whole = count - count % LANES
     for at in range(0, whole, LANES):
@@ -64,10 +49,13 @@ def combine(out: Array, a: Array, a_factor: float, b: Array, b_factor: float) ->
 def _moments_about(
     record: Array, factor: float, k: int, j: int, origin: float
 ) -> tuple[float, float]:
-    weight, first = get(record, k) * factor, get(record, k + packed(j, 0)) * factor
+    """Column j's scaled sum and sum of squares about another origin, in plain float64."""
+    weight = get(record, k) * factor
+    total = get(record, k + packed(j, 0)) * factor
     offset = get(record, j) - origin
-    moved = first + weight * offset
-    return moved, get(record, k + packed(j, j)) * factor + offset * (first + moved)
+    moved_total = total + weight * offset
+    moved_squares = get(record, k + packed(j, j)) * factor + offset * (total + moved_total)
+    return moved_total, moved_squares
 
 
 @helper
@@ -76,13 +64,15 @@ def _plan_move(move: Array, record: Array, factor: float, k: int, origin: Array)
     sums = record[k:]
     half_weight = get_pair(sums, 0) * (0.5 * factor)
     for j in range(k):
-        shift = exact_sum(get(record, j) if factor else get(origin, j), -get(origin, j))
+        old = get(record, j) if factor else get(origin, j)  # an empty record has nothing to move
+        shift = exact_sum(old, -get(origin, j))
         store(move, j, shift)
         store(move, k + j, get_pair(sums, packed(j, 0)) * factor + half_weight * shift)
 
 
 @helper
 def _apply_move(sums: Array, move: Array, k: int) -> None:
+    """Move packed sums to a new origin, by the vectors that `_plan_move` stored."""
     for j in range(1, k):
         shift = get_pair(move, j)
         if high_part(shift) != 0.0:
@@ -93,6 +83,7 @@ def _apply_move(sums: Array, move: Array, k: int) -> None:
 
 
 def merging_space(columns: int) -> Array:
+    """Scratch for `merge`: the new origin, and a planned move for each input."""
     return np.empty(9 * columns)
 
 
@@ -101,28 +92,38 @@ def merge(
     out: Array, a: Array, a_factor: float, b: Array, b_factor: float, k: int, space: Array
 ) -> None:
     """Set `out`, which may be either input, to a_factor * a + b_factor * b."""
-    a_weight, b_weight = get(a, k) * a_factor, get(b, k) * b_factor
-    a_factor, b_factor = a_factor if a_weight else 0.0, b_factor if b_weight else 0.0
-    weight, moves = a_weight + b_weight, False
+    a_weight = get(a, k) * a_factor
+    b_weight = get(b, k) * b_factor
+    if not a_weight:
+        a_factor = 0.0
+    if not b_weight:
+        b_factor = 0.0
+    weight = a_weight + b_weight
+    origins_differ = False
     for j in range(k):
         origin = get(a, j) if a_weight >= b_weight else get(b, j)
         if a_weight and b_weight and get(a, j) != get(b, j):
-            moves = True
-            a_first, a_second = _moments_about(a, a_factor, k, j, origin)
-            b_first, b_second = _moments_about(b, b_factor, k, j, origin)
-            mean = (a_first + b_first) / weight
-            if weight > 0.0 and mean * (a_first + b_first) > 15 / 16 * (a_second + b_second):
-                # The lighter's origin is better still if it will do: a column stuck there adds 0s.
+            origins_differ = True
+            a_total, a_squares = _moments_about(a, a_factor, k, j, origin)
+            b_total, b_squares = _moments_about(b, b_factor, k, j, origin)
+            total = a_total + b_total
+            squares = a_squares + b_squares
+            mean = total / weight
+            if weight > 0.0 and mean * total > _OFF_CENTRE * squares:
+                # Prefer the lighter record's origin if it is within a deviation of the mean:
+                # a column that stays at that value then adds exact zeros.
                 lighter = get(b, j) if a_weight >= b_weight else get(a, j)
-                gap, spread = lighter - origin - mean, a_second + b_second - mean * mean * weight
+                gap = lighter - origin - mean
+                spread = squares - mean * mean * weight
                 origin = lighter if gap * gap * weight <= spread else origin + mean
         store(space, j, origin)
-    a_move, b_move = space[k : 5 * k], space[5 * k : 9 * k]
-    if moves:
+    a_move = space[k : 5 * k]
+    b_move = space[5 * k : 9 * k]
+    if origins_differ:
         _plan_move(a_move, a, a_factor, k, space)
         _plan_move(b_move, b, b_factor, k, space)
     combine(out[k:], a[k:], a_factor, b[k:], b_factor)
-    if moves:
+    if origins_differ:
         _apply_move(out[k:], a_move, k)
         _apply_move(out[k:], b_move, k)
     for j in range(k):

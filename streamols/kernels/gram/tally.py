@@ -5,8 +5,8 @@ missing by input column, then the count of nonzero values by column of the sums.
 """
 
 from streamols.kernels.compiler import helper
-from streamols.kernels.gram.records import Array
 from streamols.kernels.simd.arithmetic import Float
+from streamols.kernels.simd.arrays import Array
 from streamols.kernels.simd.memory import get, load, store
 from streamols.kernels.simd.vectors import (
     LANES,
@@ -19,10 +19,16 @@ from streamols.kernels.simd.vectors import (
     splat,
 )
 
-# Under frequency weights a row counts `w` times. KEYLESS is the part of MISSING that lacked
-# a group's key. FACTORS sums each row's decay factor.
-COUNT, MISSING, KEYLESS, LATE, LOG_WEIGHT, FACTORS, SQUARED_FACTORS = range(7)
-TOTALS = 7
+COUNT = 0  # used rows; under frequency weights a row counts `w` times
+MISSING = 1  # rows left out for a missing value
+KEYLESS = 2  # the part of MISSING that lacked a group's key
+LATE = 3  # rows that came too late to have any weight
+LOG_WEIGHT = 4  # the sum of the weights' logarithms, for the likelihood
+FACTORS = 5  # the sum of the rows' decay factors
+SQUARED_FACTORS = 6
+TOTALS = 7  # how many totals there are
+
+_SMALLEST_FLOAT = 5e-324
 
 
 @operation()
@@ -38,21 +44,26 @@ def weigh_rows(
     count_sum = factor_sum = missing = splat(0.0)
     product = splat(1.0)
     for row in range(0, rows, LANES):
-        used, given = load(counts, row), load(weights, row)
-        missing += if_above(5e-324, given, splat(0.0), 1.0 - used)  # weight 0 is not missing
+        used = load(counts, row)
+        given = load(weights, row)
+        # A row of weight 0 does not count as missing.
+        missing += if_above(_SMALLEST_FLOAT, given, splat(0.0), 1.0 - used)
         given = if_above(used, 0.0, given, 0.0)
         factor = if_above(given, 0.0, load(factors, row), 0.0)
         count = given if frequency else if_above(given, 0.0, splat(1.0), 0.0)
         store(counts, row, count)
         store(weights, row, given * factor)
-        count_sum, factor_sum = count_sum + count, factor_sum + count * factor
-        if not frequency:  # a logarithm a row would cost more than the row's products
+        count_sum = count_sum + count
+        factor_sum = factor_sum + count * factor
+        if not frequency:
+            # A logarithm for each row would cost more than its products do, so the weights are
+            # multiplied together until the product nears the end of float64's range.
             given = if_above(given, 0.0, given, 1.0)
-            longer = product * given
-            if lane_max(larger(longer, 1.0 / longer)) > 1e200:
+            next_product = product * given
+            if lane_max(larger(next_product, 1.0 / next_product)) > 1e200:
                 tally[LOG_WEIGHT] += lane_sum(_log(product))
-                longer = given
-            product = longer
+                next_product = given
+            product = next_product
     tally[COUNT] += lane_sum(count_sum)
     tally[MISSING] += lane_sum(missing)
     tally[FACTORS] += lane_sum(factor_sum)
@@ -63,16 +74,22 @@ def weigh_rows(
 def count_nonzero(
     filled: Array, block: Array, pitch: int, least: Array, categories: int, counts: Array, rows: int
 ) -> None:
-    """A column whose `least` distance from its origin is positive has no zero to look for."""
-    dense, whole = len(least), 0.0
+    """Add to `filled` each column's count of rows that are not zero.
+
+    A column whose `least` distance from its origin is positive has no zero to look for.
+    """
+    dense = len(least)
+    all_rows = 0.0
     for j in range(dense):
-        count = whole
+        count = all_rows
         if j == 0 or not least[j] > 0.0:
-            column, total = block[j * pitch :], splat(0.0)
+            column = block[j * pitch :]
+            total = splat(0.0)
             for row in range(0, rows, LANES):
                 total += if_above(magnitude(load(column, row)), 0.0, load(counts, row), 0.0)
             count = lane_sum(total)
-        whole = whole if j else count
+        if j == 0:  # the constant is nonzero in every row
+            all_rows = count
         filled[j] += count
     for j in range(dense, dense + categories):
         for row in range(rows):

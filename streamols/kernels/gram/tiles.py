@@ -13,18 +13,22 @@ The lanes of a vector run across rows, and a tile of several columns by two is h
 The loop is emitted a product at a time; in any other order LLVM runs out of registers.
 """
 
-from typing import Any
+from collections.abc import Sequence
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 
-from streamols.kernels.compiler import intrinsic
+from streamols.kernels.compiler import Compiled, Lowering, intrinsic
 from streamols.kernels.simd.arithmetic import Float, Pair, fma
 from streamols.kernels.simd.memory import emit_load, emit_prefetch
 from streamols.kernels.simd.vectors import LANES, number, wrap
 
-TALL, WIDE = LANES // 2, 2  # as many running sums as the registers hold
+# A tile has as many running sums as the registers hold.
+TALL = LANES // 2
+WIDE = 2
 TILE = TALL * WIDE
 
 
@@ -35,7 +39,8 @@ def _lane_sums(vectors: list[Float]) -> Float:
         firsts = [at - gap + LANES if at & gap else at for at in range(LANES)]
         seconds = [at + gap for at in firsts]
         pairs = zip(vectors[::2], vectors[1::2], strict=True)
-        vectors, gap = [a.shuffled(firsts, b) + a.shuffled(seconds, b) for a, b in pairs], 2 * gap
+        vectors = [a.shuffled(firsts, b) + a.shuffled(seconds, b) for a, b in pairs]
+        gap = 2 * gap
     return vectors[0]
 
 
@@ -55,8 +60,10 @@ class _Sum:
         high, low = self._held()
         new = fma(a[0], b[0], high)
         lost = fma(a[0], b[0], high - new)
-        lost = fma(a[1], b[0], lost) if a[1:] else lost
-        lost = fma(a[0], b[1], lost) if b[1:] else lost
+        if len(a) > 1:
+            lost = fma(a[1], b[0], lost)
+        if len(b) > 1:
+            lost = fma(a[0], b[1], lost)
         for value, part in zip((new, low + lost), self._parts, strict=True):
             new.builder.store(value.value, part)
 
@@ -66,7 +73,7 @@ class _Sum:
         return Pair(high - self._anchor, low)
 
 
-def tile_summer(lefts: range = range(TALL), left_parts: int = 1, right_parts: int = 1) -> Any:
+def tile_summer(lefts: range = range(TALL), left_parts: int = 1, right_parts: int = 1) -> Compiled:
     """Define `sums(block, pitch, rows, left, right, lows, norms, i, j, address, step)`.
 
     It multiplies the columns that start at `left` in `block`, of which only `lefts` count, by the
@@ -74,7 +81,9 @@ def tile_summer(lefts: range = range(TALL), left_parts: int = 1, right_parts: in
     `norms[j]`. Each turn of the loop fetches `step` more bytes from `address`.
     """
 
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         block, pitch, rows, left, right, lows, norms, i, j, address, step = args
         index = pitch.type
 
@@ -96,7 +105,8 @@ def tile_summer(lefts: range = range(TALL), left_parts: int = 1, right_parts: in
                 for b in range(WIDE):
                     sums[a, b].add(values, rights[b])
 
-        four, zero = (norm(j, 0).constant(value) for value in (4.0, 0.0))
+        four = norm(j, 0).constant(4.0)
+        zero = four.constant(0.0)
         sums = {(a, b): _Sum(norm(i, a) * (norm(j, b) * four)) for a in lefts for b in range(WIDE)}
         # Two steps a turn spare the processor a copy of every running sum.
         vectors = builder.udiv(builder.add(rows, index(LANES - 1)), index(LANES))
@@ -115,14 +125,17 @@ def tile_summer(lefts: range = range(TALL), left_parts: int = 1, right_parts: in
             for b in range(WIDE)
             for a in range(TALL)
         ]
-        highs, lost = [each.high for each in results], [each.low for each in results]
+        highs = [each.high for each in results]
+        lost = [each.low for each in results]
         return wrap(Pair(_lane_sums(highs), _lane_sums(lost)))
 
-    def sums(_: Any, *given: Any) -> Any:
+    def sums(_: object, *given: types.Type) -> Lowering:
         kinds = [kind if isinstance(kind, types.Array) else types.intp for kind in given]
         signature = number(TILE, doubled=True)(*kinds)
 
-        def unpack(context: Any, builder: ir.IRBuilder, _: Any, args: Any) -> ir.Value:
+        def unpack(
+            context: BaseContext, builder: ir.IRBuilder, _: object, args: Sequence[ir.Value]
+        ) -> ir.Value:
             return emit(context, builder, signature, cgutils.unpack_tuple(builder, args[0]))
 
         return signature.return_type(types.StarArgTuple.from_types(kinds)), unpack

@@ -1,4 +1,7 @@
-"""Small matrices in double-double, for the algebra that follows a factoring."""
+"""Small matrices in double-double, for the algebra that follows a factoring.
+
+Each operation has the error given in `simd/arithmetic.py`, near 2^-104.
+"""
 
 from __future__ import annotations
 
@@ -8,10 +11,12 @@ import numpy as np
 
 from streamols.kernels.compiler import kernel
 from streamols.kernels.gate import Floats
-from streamols.kernels.gram.records import Array
 from streamols.kernels.ldl.decomposition import multiply
+from streamols.kernels.simd.arrays import Array
 from streamols.kernels.simd.memory import ONE_PROBLEM, Problems, get_pair, store
 from streamols.kernels.simd.vectors import LANES
+
+_ADD, _MULTIPLY, _DIVIDE = range(3)
 
 
 @kernel
@@ -34,11 +39,20 @@ def _elementwise(
 ) -> None:
     for at in range(len(out) >> 1):
         x, y = get_pair(a, at), get_pair(b, at)
-        store(out, at, x + y if operation == 0 else (x * y if operation == 1 else x / y) + 0.0)
+        if operation == _ADD:
+            store(out, at, x + y)
+        elif operation == _MULTIPLY:
+            store(out, at, x * y + 0.0)  # adding 0 normalises the pair
+        else:
+            store(out, at, x / y + 0.0)
 
 
 class Doubled:
-    """An array of double-double numbers: `parts[0]` is high and `parts[1]` low."""
+    """An array of double-double numbers: `parts[0]` is high and `parts[1]` low.
+
+    >>> float((Doubled.of(1e20) + 1.0 - 1e20).rounded())
+    1.0
+    """
 
     __array_ufunc__ = None  # numpy must not take one apart
 
@@ -47,6 +61,7 @@ class Doubled:
 
     @classmethod
     def of(cls, values: Doubled | Array | float) -> Doubled:
+        """Floats as double-doubles. A `Doubled` is returned as it is."""
         if isinstance(values, Doubled):
             return values
         parts = np.zeros((2, *np.shape(values)))
@@ -62,6 +77,7 @@ class Doubled:
         return Doubled(self.parts.swapaxes(-1, -2))
 
     def rounded(self) -> Array:
+        """The nearest floats."""
         return self.parts[0] + self.parts[1]
 
     def __getitem__(self, index: Any) -> Doubled:
@@ -80,20 +96,23 @@ class Doubled:
         return Doubled(-self.parts)
 
     def __add__(self, other: Doubled | Array | float) -> Doubled:
-        return self._apply(other, 0)
+        return self._apply(other, _ADD)
 
     def __sub__(self, other: Doubled | Array | float) -> Doubled:
-        return self._apply(-other, 0)
+        return self._apply(-other, _ADD)
 
     def __mul__(self, other: Doubled | Array | float) -> Doubled:
-        return self._apply(other, 1)
+        return self._apply(other, _MULTIPLY)
 
     def __truediv__(self, other: Doubled | Array | float) -> Doubled:
-        return self._apply(other, 2)
+        return self._apply(other, _DIVIDE)
 
     def __matmul__(self, other: Doubled | Array) -> Doubled:
-        (rows, inner), columns = self.shape, other.shape[1]
-        right, out = np.zeros((2, inner, columns + LANES)), np.zeros((2, rows, columns + LANES))
+        rows, inner = self.shape
+        columns = other.shape[1]
+        # The kernel's vectors overshoot the end of a row, so the rows are padded.
+        right = np.zeros((2, inner, columns + LANES))
+        out = np.zeros((2, rows, columns + LANES))
         right[:, :, :columns] = Doubled.of(other).parts
         shape = (rows, inner, columns)
         _product(out.ravel(), self.parts.flatten(), right.ravel(), shape, ONE_PROBLEM)

@@ -16,7 +16,10 @@ def move_means(
     """Rewrite each record as if its columns had been shifted to have the given means."""
     for record in records:
         sums = record[k:]
-        for i in range(k - 1, 0 if get(sums, 0) > 0.0 else k, -1):
+        if not get(sums, 0) > 0.0:  # no weight, so no means
+            continue
+        # Going backwards leaves the earlier columns' totals in place while they are needed.
+        for i in range(k - 1, 0, -1):
             mean = get_pair(sums, packed(i, 0)) / get_pair(sums, 0)
             for j in range(1, i + 1):
                 at = packed(i, j)
@@ -33,17 +36,24 @@ def scores(
     columns: Annotated[Ints, "size"],
     residual: Annotated[Floats, "2 * size"],
 ) -> None:
-    """For each record, the weighted sum of each of `columns` times a combination of them."""
+    """For each record, the weighted sum of each of `columns` times the residual.
+
+    `residual` gives that as a double-double combination of `columns`, the first of which is the
+    constant. The sums are about each record's origin, whose share is added back here.
+    """
     size = len(columns)
     for slot in range(len(records)):
-        record, constant = records[slot], get_pair(residual, 0)
+        record = records[slot]
+        constant = get_pair(residual, 0)
         for b in range(1, size):
             constant += get_pair(residual, b) * record[columns[b]]
-        first = pair(0.0, 0.0)
+        residual_sum = pair(0.0, 0.0)
         for a in range(size):
-            i, total = columns[a], get_pair(record[k:], packed(columns[a], 0)) * constant + 0.0
+            i = columns[a]
+            total = get_pair(record[k:], packed(columns[a], 0)) * constant + 0.0
             for b in range(1, size):
                 j = columns[b]
                 total += get_pair(record[k:], packed(max(i, j), min(i, j))) * get_pair(residual, b)
-            first = first if a else total
-            store(out, slot * size + a, total + first * record[i])
+            if a == 0:
+                residual_sum = total
+            store(out, slot * size + a, total + residual_sum * record[i])

@@ -1,4 +1,4 @@
-"""The factor of one record, as Python sees it."""
+"""The factor of one record, as Python sees it. `decomposition.py` has the algorithm and bound."""
 
 from functools import cached_property
 from typing import Annotated
@@ -7,7 +7,6 @@ import numpy as np
 
 from streamols.kernels.compiler import kernel
 from streamols.kernels.gate import Floats, Ints, Requires
-from streamols.kernels.gram.records import Array
 from streamols.kernels.ldl import decomposition
 from streamols.kernels.ldl.decomposition import (
     factor,
@@ -18,6 +17,7 @@ from streamols.kernels.ldl.decomposition import (
     row_pitch,
 )
 from streamols.kernels.ldl.doubled import Doubled
+from streamols.kernels.simd.arrays import Array
 from streamols.kernels.simd.memory import ONE_PROBLEM, Problems
 
 
@@ -51,9 +51,18 @@ def _invert(
 
 
 class Factor:
-    """L D L' for a record's columns `order`: the constant, then terms, then `targets` targets.
+    """L D L' for some columns of a record.
 
     `slopes` regress the last target on the terms, with 0 for those that are not `kept`.
+
+    Args:
+        record: The sums, as `gram/records.py` lays them out for `k` columns.
+        order: The columns to factor: the constant, then the terms, then the targets.
+        intercept: Whether the constant is a term.
+        ridge: The penalty on every term but the constant.
+        peak_before_subtraction: The largest sum of squares that each column has been subtracted
+            from. It widens the allowance for rounding.
+        targets: How many of the columns are targets.
     """
 
     def __init__(
@@ -64,22 +73,24 @@ class Factor:
         *,
         intercept: bool,
         ridge: float = 0.0,
-        worn: Array | None = None,
+        peak_before_subtraction: Array | None = None,
         targets: int = 1,
     ) -> None:
-        self.size, self.terms = len(order), len(order) - targets
+        self.size = len(order)
+        self.terms = len(order) - targets
         self._pitch = row_pitch(self.size, ONE_PROBLEM)
         work = factoring_space(self.size, ONE_PROBLEM)
         self._work = work.reshape(2, -1, self._pitch)
-        if worn is not None:
-            self._work[0, self.size + decomposition.WORN, : self.size] = worn[order]
+        if peak_before_subtraction is not None:
+            peak_row = self.size + decomposition.PEAK_BEFORE_SUBTRACTION
+            self._work[0, peak_row, : self.size] = peak_before_subtraction[order]
         _factor(work, self._pitch, record, k, order, self.terms, intercept, ridge, ONE_PROBLEM)
         self.slopes = Doubled(self.row(decomposition.SLOPES).parts[:, : self.terms].copy())
         self.inverse_pivots = self.row(decomposition.INVERSE).rounded()[: self.terms]
         self.kept = self.inverse_pivots > 0.0
 
     def row(self, name: int) -> Doubled:
-        """One of the rows named in `factoring`."""
+        """One of the rows named in `decomposition.py`."""
         return Doubled(self._work[:, self.size + name, : self.size])
 
     def squares(self) -> tuple[float, float]:

@@ -1,7 +1,8 @@
 """Linear combinations of each row's columns, in double-double, rounded once at the end.
 
 Predictions, residuals and leverages are all of this kind. Rounded coefficients would lose them to
-cancellation whenever a column has a large offset.
+cancellation whenever a column has a large offset. Before that last rounding, the error is near
+2^-104 of the combination's largest term.
 """
 
 from typing import Annotated
@@ -11,14 +12,15 @@ import numpy as np
 from streamols.kernels.columns.block_loader import AddressTable, load_block, screen
 from streamols.kernels.compiler import kernel
 from streamols.kernels.gate import Floats, Requires
-from streamols.kernels.gram.records import Array, fill
 from streamols.kernels.ldl.doubled import Doubled
 from streamols.kernels.limits import LARGEST_VALUE
+from streamols.kernels.simd.arrays import Array, fill
 from streamols.kernels.simd.memory import get, get_pair, load, load_pair, store
 from streamols.kernels.simd.vectors import LANES, rounded, splat
 from streamols.kernels.threads import in_parts
 
 _ROWS = 256
+_NO_WEIGHT = -1  # tells `screen` that no column is a weight
 
 
 @kernel
@@ -35,13 +37,15 @@ def _project(
     scratch: Annotated[Floats, "2 * _ROWS + table.width"],
 ) -> tuple[int, int]:
     columns = table.addresses
-    totals, used, missing = scratch[:_ROWS], scratch[_ROWS : 2 * _ROWS], scratch[2 * _ROWS :]
+    totals = scratch[:_ROWS]
+    used = scratch[_ROWS : 2 * _ROWS]
+    missing = scratch[2 * _ROWS :]
     for first in range(start, stop, _ROWS):
         rows = min(_ROWS, stop - first)
         load_block(block, _ROWS, columns, first, rows)
         fill(totals, 0, _ROWS, 0.0)
         fill(used, 0, _ROWS, 1.0)
-        bad = screen(block, _ROWS, len(columns), -len(columns), rows, used, missing, LARGEST_VALUE)
+        bad = screen(block, _ROWS, len(columns), _NO_WEIGHT, rows, used, missing, LARGEST_VALUE)
         if bad >= 0:
             return first + bad % _ROWS, bad // _ROWS
         for combination in combinations:

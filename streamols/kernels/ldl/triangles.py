@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from streamols.kernels.gram.records import Array, record_size
+from streamols.kernels.gram.records import record_size
 from streamols.kernels.ldl.doubled import Doubled
+from streamols.kernels.simd.arrays import Array
 
 
 def triangle_places(columns: Array) -> Array:
@@ -27,12 +28,16 @@ def square(record: Array, k: int, columns: Array) -> Doubled:
 
 def rearranged(records: Array, k: int, places: Array, new_k: int) -> Array:
     """Records with column j moved to `places[j]`, or dropped if that is negative."""
-    out, old = np.zeros((len(records), record_size(new_k))), np.flatnonzero(places >= 0)
-    out[:, places[old]] = records[:, old]
-    lower = np.tri(len(old), dtype=bool)
-    source, target = triangle_places(old)[lower], triangle_places(places[old])[lower]
-    out[:, new_k + target] = records[:, k + source]
-    out[:, new_k * (new_k + 3) // 2 + target] = records[:, k * (k + 3) // 2 + source]
+    out = np.zeros((len(records), record_size(new_k)))
+    kept = np.flatnonzero(places >= 0)
+    out[:, places[kept]] = records[:, kept]
+    lower = np.tri(len(kept), dtype=bool)
+    source = triangle_places(kept)[lower]
+    target = triangle_places(places[kept])[lower]
+    out[:, new_k + target] = records[:, k + source]  # the high parts
+    out[:, new_k * (new_k + 3) // 2 + target] = records[
+        :, k * (k + 3) // 2 + source
+    ]  # the low parts
     return out
 
 

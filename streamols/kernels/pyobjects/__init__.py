@@ -1,1 +1,4 @@
-"""Reading Python's dicts and numbers inside a kernel."""
+"""Reading Python's dicts and numbers inside a kernel.
+
+Start with `fields.py`, which reads an event. `cpython.py` has the calls into the interpreter.
+"""

@@ -11,7 +11,6 @@ import numpy as np
 
 from streamols.kernels.compiler import entry_point, inlined
 from streamols.kernels.gate import Floats, Ints, Requires
-from streamols.kernels.gram.records import Array
 from streamols.kernels.limits import LARGEST_VALUE
 from streamols.kernels.pyobjects.cpython import (
     address_of,
@@ -26,6 +25,7 @@ from streamols.kernels.pyobjects.cpython import (
     tuple_type,
     type_of,
 )
+from streamols.kernels.simd.arrays import Array
 from streamols.kernels.simd.memory import get, store
 
 PLAIN_NUMBERS = (float, int, np.float64, bool, np.float32, np.int64, np.int32)
@@ -36,31 +36,40 @@ _WRONG_LENGTH = -1
 FieldTable = Annotated[Ints, "field_count", str(_TYPES + len(PLAIN_NUMBERS))]
 
 
-class Field(NamedTuple):
-    """`absent` stands for a key that a dict lacks. Unless `numeric`, every value is converted."""
+class EventField(NamedTuple):
+    """How to read one value of an event.
+
+    Args:
+        key: The value's key in a dict.
+        convert: Takes the key and a value that is not a plain number, and returns a float.
+        absent: What stands for a key that a dict lacks.
+        numeric: If False, plain numbers go to `convert` too.
+    """
 
     key: Hashable
-    convert: Callable[[Any, Any], float]  # takes the key and the value
+    convert: Callable[[Any, Any], float]
     absent: float
     numeric: bool = True
 
 
-class Fields:
-    """Fields, and the `table` of their parts' addresses, which is valid while this lives."""
+class FieldReader:
+    """Reads dicts by their fields. `table` has the fields' addresses, valid while this lives."""
 
-    def __init__(self, fields: Iterable[Field]) -> None:
+    def __init__(self, fields: Iterable[EventField]) -> None:
         self._fields = list(fields)
-        plain, none = [*map(id, PLAIN_NUMBERS)], [0] * len(PLAIN_NUMBERS)
+        plain_types = [*map(id, PLAIN_NUMBERS)]
+        no_types = [0] * len(PLAIN_NUMBERS)
         rows = [
-            [id(key), id(convert), id(absent), *(plain if numeric else none)]
+            [id(key), id(convert), id(absent), *(plain_types if numeric else no_types)]
             for key, convert, absent, numeric in self._fields
         ]
-        self.table = np.array(rows, np.int64).reshape(-1, _TYPES + len(plain))
+        self.table = np.array(rows, np.int64).reshape(-1, _TYPES + len(plain_types))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Fields, (self._fields,)
+    def __reduce__(self) -> tuple[object, ...]:
+        return FieldReader, (self._fields,)
 
-    def read(self, rows: list[dict[Any, Any]]) -> Array:
+    def read(self, rows: list[dict[Hashable, object]]) -> Array:
+        """A matrix with a row for each dict and a column for each field."""
         matrix = np.empty((len(rows), len(self._fields)))
         _read_dicts.bind(matrix=matrix, fields=self.table)(matrix, self.table, rows)
         return matrix
@@ -68,6 +77,7 @@ class Fields:
 
 @inlined
 def _number(field: Array, value: int) -> float:
+    """The object at the address `value`, as a float."""
     kind = type_of(value)
     for at in range(_TYPES, len(field)):
         if field[at] == kind:
@@ -79,13 +89,16 @@ def _number(field: Array, value: int) -> float:
 
 @inlined
 def read_dict(out: Array, fields: Array, source: int) -> int:
-    """Returns how many of the dict's keys are not fields."""
+    """Read the dict at the address `source`. Returns how many of its keys are not fields."""
     unread = length(source)
     for at in range(len(fields)):
         field = fields[at]
         value = dict_item(source, field[_KEY]) if unread else 0
-        store(out, at, _number(field, value) if value else as_float(field[_ABSENT]))
-        unread -= 1 if value else 0
+        if value:
+            store(out, at, _number(field, value))
+            unread -= 1
+        else:
+            store(out, at, as_float(field[_ABSENT]))
     return unread
 
 
@@ -95,11 +108,18 @@ def _read_any(out: Array, fields: Array, source: int) -> int:
     kind = type_of(source)
     if kind == dict_type():
         return read_dict(out, fields, source)
-    is_list, is_tuple = kind == list_type(), kind == tuple_type()
-    if len(fields) != (length(source) if is_list or is_tuple else 1):
+    is_list = kind == list_type()
+    is_tuple = kind == tuple_type()
+    count = length(source) if is_list or is_tuple else 1
+    if count != len(fields):
         return _WRONG_LENGTH
     for at in range(len(fields)):
-        value = list_item(source, at) if is_list else tuple_item(source, at) if is_tuple else source
+        if is_list:
+            value = list_item(source, at)
+        elif is_tuple:
+            value = tuple_item(source, at)
+        else:
+            value = source
         store(out, at, _number(fields[at], value))
     return 0
 
@@ -125,9 +145,11 @@ def event_reader(
     w: object,
     t: object,
 ) -> bool:
-    """Read the weight, the time, the targets and the features into a row.
+    """Read the weight, the time, the targets and the features into `matrix[row]`.
 
-    False for an unknown key, a wrong shape, a negative weight, or a value that reaches `limit`.
+    The fields are in that order. A stray is a key of `x` that is not among them. Returns
+    False for a stray that is not ignored, a wrong shape, a negative weight, or a value that
+    reaches `limit`.
     """
     out = matrix[row]
     store(out, 0, _number(fields[0], address_of(w)))
@@ -138,4 +160,6 @@ def event_reader(
     is_large = False
     for at in range(len(fields)):
         is_large |= abs(get(out, at)) >= limit
-    return not is_large and strays != _WRONG_LENGTH and (ignores_strays or not strays)
+    if is_large or strays == _WRONG_LENGTH:
+        return False
+    return ignores_strays or strays == 0

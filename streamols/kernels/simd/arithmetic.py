@@ -25,12 +25,14 @@ class Float:
         return getattr(self.value.type, "count", 1)
 
     def like(self, value: ir.Value) -> Float:
+        """Another value in the same function."""
         return Float(self.builder, value)
 
     def constant(self, number: float) -> Float:
         return self.like(ir.Constant(ir.DoubleType(), number)).widened(self.lanes)
 
     def call(self, name: str, *others: Float) -> Float:
+        """Call one of LLVM's own functions, such as `sqrt`, on this value and `others`."""
         values = [self.value, *(other.value for other in others)]
         kind = ir.FunctionType(self.value.type, [self.value.type] * len(values))
         suffix = "f64" if self.lanes == 1 else f"v{self.lanes}f64"
@@ -40,6 +42,7 @@ class Float:
         return self.like(self.builder.call(function, values))
 
     def shuffled(self, picks: list[int], other: Float | None = None) -> Float:
+        """A vector of the lanes `picks`. Those of `other` are numbered after this one's."""
         mask = ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), picks)
         return self.like(self.builder.shuffle_vector(self.value, (other or self).value, mask))
 
@@ -77,21 +80,25 @@ class Float:
 
 
 def fma(a: Float, b: Float, c: Float) -> Float:
+    """a * b + c, rounded once."""
     return a.call("fma", b, c)
 
 
 def two_sum(a: Float, b: Float) -> Pair:
+    """a + b exactly: the rounded sum, and what the rounding lost."""
     total = a + b
     taken = total - a
     return Pair(total, (a - (total - taken)) + (b - taken))
 
 
 def two_product(a: Float, b: Float) -> Pair:
+    """a * b exactly: the rounded product, and what the rounding lost."""
     product = a * b
     return Pair(product, fma(a, b, -product))
 
 
 def _normalised(high: Float, low: Float) -> Pair:
+    """The same sum, with a low part below the last place of the high one."""
     total = high + low
     return Pair(total, low - (total - high))
 
@@ -128,6 +135,7 @@ class Pair:
         return Pair(product.high, fma(self.high, other.low, product.low))
 
     def reciprocal(self) -> Pair:
+        """1 / self, by correcting the float64 quotient to second order."""
         one = self.high.constant(1.0)
         guess = one / self.high
         error = fma(-self.low, guess, fma(-self.high, guess, one))

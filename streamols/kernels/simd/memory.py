@@ -4,21 +4,30 @@ A double-double array keeps its high parts in its first half and its low parts i
 Every access is bounds-checked when `NUMBA_BOUNDSCHECK=1`.
 """
 
-from typing import Any
+from collections.abc import Sequence
 
 from llvmlite import ir
 from numba import types
 from numba.core import config
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 
-from streamols.kernels.compiler import intrinsic
+from streamols.kernels.compiler import Compiled, Lowering, intrinsic
 from streamols.kernels.simd.arithmetic import Float, Pair
-from streamols.kernels.simd.vectors import LANES, is_doubled, lanes_of, number, unwrap, wrap
+from streamols.kernels.simd.vectors import LANES, lanes_of, number, unwrap, wrap
 
 
 def _pointers(
-    context: Any, builder: ir.IRBuilder, array_type: Any, args: Any, lanes: int, doubled: bool
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    array_type: types.Type,
+    args: Sequence[ir.Value],
+    lanes: int,
+    doubled: bool,
 ) -> list[ir.Value]:
-    array, index = context.make_array(array_type)(context, builder, args[0]), args[1]
+    """Pointers to the parts of the number at `args`, which are an array and an index."""
+    array = context.make_array(array_type)(context, builder, args[0])
+    index = args[1]
     plane = builder.lshr(array.nitems, index.type(1)) if doubled else array.nitems
     if config.BOUNDSCHECK:
         beyond = builder.icmp_signed(">", builder.add(index, index.type(lanes)), plane)
@@ -30,33 +39,49 @@ def _pointers(
 
 
 def emit_load(
-    context: Any, builder: ir.IRBuilder, array_type: Any, array: Any, index: Any, lanes: int = LANES
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    array_type: types.Type,
+    array: ir.Value,
+    index: ir.Value,
+    lanes: int = LANES,
 ) -> Float:
+    """Emit the load of `lanes` floats from `array[index]` on."""
     (pointer,) = _pointers(context, builder, array_type, (array, index), lanes, False)
     return Float(builder, builder.load(pointer, align=8))
 
 
-def reader(lanes: int, doubled: bool) -> Any:
+def reader(lanes: int, doubled: bool) -> Compiled:
     """Define `read(array, index)` for numbers of one kind."""
 
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         pointers = _pointers(context, builder, signature.args[0], args, lanes, doubled)
         parts = [Float(builder, builder.load(pointer, align=8)) for pointer in pointers]
         return wrap(Pair(*parts) if doubled else parts[0])
 
-    def read(_: Any, array: Any, index: Any) -> Any:
+    def read(_: object, array: types.Type, index: types.Type) -> Lowering:
         return number(lanes, doubled)(array, types.intp), emit
 
     return intrinsic(read)
 
 
-get = reader(1, doubled=False)  # unlike indexing, it spends nothing on negative indices
+# `get` reads one number and `load` a vector. Unlike indexing, they spend nothing on
+# negative indices.
+get = reader(1, doubled=False)
 get_pair = reader(1, doubled=True)
 load = reader(LANES, doubled=False)
 load_pair = reader(LANES, doubled=True)
 
 
-def _write(context: Any, builder: ir.IRBuilder, signature: Any, args: Any, value: Any) -> None:
+def _write(
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    signature: Signature,
+    args: Sequence[ir.Value],
+    value: Float | Pair,
+) -> None:
     if not signature.args[0].mutable:
         raise TypeError("a kernel cannot write to a read-only array")
     parts = [value.high, value.low] if isinstance(value, Pair) else [value]
@@ -66,10 +91,12 @@ def _write(context: Any, builder: ir.IRBuilder, signature: Any, args: Any, value
 
 
 @intrinsic
-def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+def store(_: object, array: types.Type, index: types.Type, value: types.Type) -> Lowering:
     """Write a number of any kind."""
 
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> None:
         _write(context, builder, signature, args, unwrap(builder, value, args[2]))
 
     return types.void(array, types.intp, value), emit
@@ -79,15 +106,21 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
 # code is the same for both, because an entry of a lone problem is read into every lane.
 
 
-def _entry_reader(doubled: bool) -> Any:
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+def _entry_reader(doubled: bool) -> Compiled:
+    """Define `read(array, index, problems)`, which gives that entry of every problem."""
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         width = signature.args[2].count
         place = [args[0], builder.mul(args[1], args[1].type(width))]
         pointers = _pointers(context, builder, signature.args[0], place, width, doubled)
         parts = [Float(builder, builder.load(at, align=8)).widened(LANES) for at in pointers]
         return wrap(Pair(*parts) if doubled else parts[0])
 
-    def read_entry(_: Any, array: Any, index: Any, problems: Any) -> Any:
+    def read_entry(
+        _: object, array: types.Type, index: types.Type, problems: types.Type
+    ) -> Lowering:
         return number(LANES, doubled)(array, types.intp, problems), emit
 
     return intrinsic(read_entry)
@@ -102,24 +135,38 @@ ONE_PROBLEM: Problems = (0,)
 MANY_PROBLEMS: Problems = (0,) * LANES
 
 
+def _first_lane(vector: Float | Pair) -> Float | Pair:
+    if isinstance(vector, Pair):
+        return Pair(vector.high.lane(0), vector.low.lane(0))
+    return vector.lane(0)
+
+
 @intrinsic
-def set_entry(_: Any, array: Any, index: Any, problems: Any, value: Any) -> Any:
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+def set_entry(
+    _: object, array: types.Type, index: types.Type, problems: types.Type, value: types.Type
+) -> Lowering:
+    """Write one entry of every problem. A lone problem takes the value's first lane."""
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> None:
         item = unwrap(builder, value, args[3])
         if problems.count > 1:
             item = item.widened(LANES)
         elif lanes_of(value) > 1:
-            item = Pair(item.high.lane(0), item.low.lane(0)) if is_doubled(value) else item.lane(0)
+            item = _first_lane(item)
         place = [args[0], builder.mul(args[1], args[1].type(problems.count))]
         _write(context, builder, signature, place, item)
 
     return types.void(array, types.intp, problems, value), emit
 
 
-def strided_reader(element: ir.Type, lanes: int, contiguous: bool = False) -> Any:
+def strided_reader(element: ir.Type, lanes: int, contiguous: bool = False) -> Compiled:
     """Define `read(address, stride)`, which converts a caller's numbers to float64."""
 
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         address, stride = args
         kind = element if lanes == 1 else ir.VectorType(element, lanes)
         if contiguous or lanes == 1:
@@ -133,21 +180,31 @@ def strided_reader(element: ir.Type, lanes: int, contiguous: bool = False) -> An
         convert = builder.sitofp if isinstance(element, ir.IntType) else builder.fpext
         return convert(value, context.get_value_type(number(lanes)))
 
-    def read(_: Any, address: Any, stride: Any) -> Any:
+    def read(_: object, address: types.Type, stride: types.Type) -> Lowering:
         return number(lanes)(types.intp, types.intp), emit
 
     return intrinsic(read)
 
 
 @intrinsic
-def copy_transposed(_: Any, array: Any, index: Any, pitch: Any, address: Any, stride: Any) -> Any:
+def copy_transposed(
+    _: object,
+    array: types.Type,
+    index: types.Type,
+    pitch: types.Type,
+    address: types.Type,
+    stride: types.Type,
+) -> Lowering:
     """Copy a square of float64 rows, `stride` bytes apart, to columns `pitch` floats apart."""
 
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> None:
         def nth(start: ir.Value, step: ir.Value, n: int) -> ir.Value:
             return builder.add(start, builder.mul(step, step.type(n)))
 
-        kind, half = context.get_value_type(number(LANES)).as_pointer(), LANES // 2
+        kind = context.get_value_type(number(LANES)).as_pointer()
+        half = LANES // 2
         pointers = [builder.inttoptr(nth(args[3], args[4], n), kind) for n in range(LANES)]
         rows = [Float(builder, builder.load(pointer, align=1)) for pointer in pointers]
         for _ in range(LANES.bit_length() - 1):  # each round is a perfect shuffle
@@ -166,7 +223,8 @@ def copy_transposed(_: Any, array: Any, index: Any, pitch: Any, address: Any, st
 
 def emit_prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
     """Ask for a cache line early. A prefetch never faults, so any address will do."""
-    pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+    pointer = ir.IntType(8).as_pointer()
+    flag = ir.IntType(32)
     kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
     function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
     builder.call(function, [builder.inttoptr(address, pointer), flag(0), flag(2), flag(1)])

@@ -1,5 +1,10 @@
-"""Following a model's buffered events with the factor in `rotations`, and predicting from it."""
+"""Following a model's buffered events with a factor, and predicting from it.
 
+`rotations.py` has the algorithm, its error bound and the layout of `work`. A function here that
+returns False has spoilt the factor, which must then be rebuilt from the sums.
+"""
+
+import math
 from typing import Annotated
 
 import numpy as np
@@ -7,9 +12,9 @@ import numpy as np
 from streamols.kernels.compiler import entry_point, inlined
 from streamols.kernels.gate import Floats, Requires
 from streamols.kernels.gram.clocks import cutoff, decay_factor
-from streamols.kernels.gram.records import Array, fill, padded
 from streamols.kernels.pyobjects.cpython import address_of
 from streamols.kernels.pyobjects.fields import FieldTable, read_dict
+from streamols.kernels.simd.arrays import Array, fill, padded
 from streamols.kernels.simd.memory import get
 from streamols.kernels.window.rotations import (
     BY_ROWS,
@@ -17,16 +22,16 @@ from streamols.kernels.window.rotations import (
     COUNT,
     DEPARTED,
     DURATION,
-    EXTRA_ROWS,
     FOLLOWED,
     FREQUENCY,
     HALF_LIFE,
-    HEADER,
     LENGTH,
     MATRIX_START,
+    NAMED_ROWS,
     NOW,
     SIZE,
     SLOTS,
+    SLOTS_START,
     TERMS,
     UNLISTED,
     expand,
@@ -38,7 +43,8 @@ from streamols.kernels.window.rotations import (
 @inlined
 def _age(work: Array, time: float) -> tuple[float, float]:
     """Move the clock for a new row. Returns the decay of what is held, and the row's own."""
-    clock, half_life = work[CLOCK], work[HALF_LIFE]
+    clock = work[CLOCK]
+    half_life = work[HALF_LIFE]
     if not half_life:
         return 1.0, 1.0
     if work[BY_ROWS]:
@@ -51,38 +57,42 @@ def _age(work: Array, time: float) -> tuple[float, float]:
 
 @inlined
 def _learn(work: Array, matrix: Array, pitch: int, event: Array, sign: float) -> bool:
-    """Add or remove an event, unless it has no weight or a missing value."""
-    total = 0.0
+    """Add an event (`sign` 1) or remove it (-1), unless it has no weight or a missing value."""
+    weight = event[0]
+    time = event[1]
+    total = 0.0  # NaN if any value is
     for slot in range(int(work[SLOTS]) + 2):
         total += get(event, slot)
-    if not (total == total and event[0] > 0.0):
+    if math.isnan(total) or not weight > 0.0:
         return True
-    decay, factor = _age(work, event[1])
-    work[COUNT] += sign * (event[0] if work[FREQUENCY] else 1.0)
+    decay, factor = _age(work, time)
+    work[COUNT] += sign * (weight if work[FREQUENCY] else 1.0)
     if not factor or not expand(work, matrix, event[2:], pitch, True):
         return False
-    return rotate_in(work, matrix, pitch, sign * event[0] * factor, decay)
+    return rotate_in(work, matrix, pitch, sign * weight * factor, decay)
 
 
 @inlined
 def _slide(work: Array, matrix: Array, pitch: int, time: float, departures: Array) -> bool:
     """Move a window on by one event, and remove the rows that then leave."""
     position = time if work[DURATION] else work[NOW] + 1.0
-    if position != position:
+    if math.isnan(position):
         return True
-    work[NOW], work[UNLISTED] = max(work[NOW], position), min(work[UNLISTED], position)
-    last = cutoff(work[NOW], work[DURATION]) if work[DURATION] else position - work[LENGTH]
+    work[NOW] = max(work[NOW], position)
+    work[UNLISTED] = min(work[UNLISTED], position)
+    last_outside = cutoff(work[NOW], work[DURATION]) if work[DURATION] else position - work[LENGTH]
     at = int(work[DEPARTED])
-    while at < len(departures) and departures[at, 1] <= last < work[UNLISTED]:
+    while at < len(departures) and departures[at, 1] <= last_outside < work[UNLISTED]:
         if not _learn(work, matrix, pitch, departures[at], -1.0):
             return False
-        work[DEPARTED] = at = at + 1
-    return last < work[UNLISTED]
+        at += 1
+        work[DEPARTED] = at
+    return last_outside < work[UNLISTED]
 
 
 def _work_length(work: Array) -> int:
     size = int(work[SIZE])
-    return int(work[MATRIX_START]) + 2 * (size + EXTRA_ROWS) * padded(size)
+    return int(work[MATRIX_START]) + 2 * (size + NAMED_ROWS) * padded(size)
 
 
 def _holds_events(rows: Array, work: Array) -> bool:
@@ -91,7 +101,7 @@ def _holds_events(rows: Array, work: Array) -> bool:
 
 @entry_point
 def predictor(
-    work: Annotated[Floats, ">= HEADER", Requires("len(work) == _work_length(work)")],
+    work: Annotated[Floats, ">= SLOTS_START", Requires("len(work) == _work_length(work)")],
     events: Annotated[Floats, "room", "event_width", Requires("_holds_events(events, work)")],
     count: int,
     departures: Annotated[
@@ -106,8 +116,10 @@ def predictor(
 
     NaN means that the factor must be rebuilt. An event is its weight, its time and its slots.
     """
-    size, terms = int(work[SIZE]), int(work[TERMS])
-    pitch, matrix = padded(size), work[int(work[MATRIX_START]) :]
+    size = int(work[SIZE])
+    terms = int(work[TERMS])
+    pitch = padded(size)
+    matrix = work[int(work[MATRIX_START]) :]
     for at in range(int(work[FOLLOWED]), count):
         if not _learn(work, matrix, pitch, events[at], 1.0):
             return np.nan
@@ -116,7 +128,7 @@ def predictor(
             return np.nan
     work[FOLLOWED] = count
 
-    fill(work, HEADER, HEADER + size - terms, 0.0)
-    read_dict(work[HEADER + size - terms :], fields, address_of(x))
-    expand(work, matrix, work[HEADER:], pitch, False)
+    fill(work, SLOTS_START, SLOTS_START + size - terms, 0.0)
+    read_dict(work[SLOTS_START + size - terms :], fields, address_of(x))
+    expand(work, matrix, work[SLOTS_START:], pitch, False)
     return predict_expanded(work, matrix, pitch)

@@ -7,7 +7,8 @@ only a stretch of them, and checkpoints to make the next stretch from.
 
 A row is subtracted from the origin exactly, as a double-double. Both parts start from the split
 row as their origin, so they usually add entry by entry. That row is in every window they serve; the
-origin moves on once it has under 2^-12 of the weight.
+origin moves on once it has under 2^-12 of the weight. Centring thus cancels at most 12 of the sums'
+100 or so bits, and a row that has left leaves no error behind.
 """
 
 from typing import Annotated
@@ -17,9 +18,10 @@ import numpy as np
 from streamols.kernels.compiler import helper, inlined, kernel
 from streamols.kernels.gate import Bools, Floats, Requires
 from streamols.kernels.gram.clocks import decay_factor
-from streamols.kernels.gram.records import Array, combine, fill, merge, overflowing_column, packed
+from streamols.kernels.gram.records import combine, merge, overflowing_column, packed
 from streamols.kernels.ldl.decomposition import INVERSE, SLOPES, mark_strays
-from streamols.kernels.ldl.many_solves import Batch, load_lanes, solve_lanes
+from streamols.kernels.ldl.many_solves import GRAM, OUTPUT, LaneSolver, load_lanes, solve_lanes
+from streamols.kernels.simd.arrays import Array, fill
 from streamols.kernels.simd.memory import (
     entry,
     entry_pair,
@@ -49,13 +51,15 @@ from streamols.kernels.window.history import (
     STACK,
     WHOLE,
     History,
-    Space,
+    WindowSpace,
 )
 
 
 @inlined
 def _expand(out: Array, history: History, row: int) -> None:
-    values, numbers = history.rows[row], history.numbers
+    """Write a row as a record's columns: the constant, the numbers and the indicators."""
+    values = history.rows[row]
+    numbers = history.numbers
     store(out, 0, 1.0)
     for j in range(numbers):
         store(out, 1 + j, get(values, j))
@@ -67,6 +71,7 @@ def _expand(out: Array, history: History, row: int) -> None:
 
 @inlined
 def _decay(history: History, layer: int, earlier: int, later: int) -> float:
+    """The decay between two rows. It is squared in the second layer."""
     if not history.half_life:
         return 1.0
     factor = decay_factor(history.clocks[later] - history.clocks[earlier], history.half_life)
@@ -84,18 +89,31 @@ def _copy(out: Array, source: Array) -> None:
 
 @inlined
 def _add_row(
-    out: Array, held: Array, decay: float, history: History, row: int, factor: float, space: Space
+    out: Array,
+    held: Array,
+    decay: float,
+    history: History,
+    row: int,
+    factor: float,
+    space: WindowSpace,
 ) -> None:
     """Set `out`, which may be `held`, to decay * held plus the row at `factor` times its weight."""
-    k, given, z = history.k, history.weights[row], space.row
-    weight, count = given * factor, given if history.frequency or not given else 1.0
-    anchor, total = held[ANCHOR] * decay, get(held, k) * decay + weight
-    out[ROWS], out[DECAYS] = held[ROWS] + count, held[DECAYS] * decay + count * factor
+    k = history.k
+    row_weight = history.weights[row]
+    values = space.row
+    weight = row_weight * factor
+    count = row_weight
+    if row_weight and not history.frequency:
+        count = 1.0
+    anchor = held[ANCHOR] * decay
+    total = get(held, k) * decay + weight
+    out[ROWS] = held[ROWS] + count
+    out[DECAYS] = held[DECAYS] * decay + count * factor
     if weight:
-        _expand(z, history, row)
+        _expand(values, history, row)
     if weight and anchor >= 2.0**-12 * total:
         for j in range(0, k, LANES):
-            store(space.shifted, j, exact_sum(load(z, j), load(held, j) * -1.0))
+            store(space.shifted, j, exact_sum(load(values, j), load(held, j) * -1.0))
         for i in range(k):
             left = get_pair(space.shifted, i) * weight
             for j in range(0, i + 1, LANES):  # what overshoots is overwritten by the next row
@@ -104,17 +122,22 @@ def _add_row(
         for j in range(k):
             store(out, j, get(held, j))
     else:
+        # The origin may have to move, which `merge` decides.
         single = space.records[0, SINGLE]
         for j in range(1, k):
-            store(single, j, get(z, j))
+            store(single, j, get(values, j))
         store(single, k, weight)
         merge(out[:ANCHOR], held[:ANCHOR], decay, single[:ANCHOR], 1.0, k, space.merging)
-        anchor = total if weight else anchor if get(out, k) else 0.0
+        if weight:
+            anchor = total
+        elif not get(out, k):
+            anchor = 0.0
     out[ANCHOR] = anchor
 
 
 @inlined
 def _join(out: Array, front: Array, decay: float, back: Array, k: int, space: Array) -> None:
+    """Set `out` to decay * front + back."""
     same_origin = True
     for j in range(k):
         same_origin &= get(front, j) == get(back, j)
@@ -133,55 +156,60 @@ def _stack_up(
     base: int,
     split: int,
     span: tuple[int, int],
-    space: Space,
+    space: WindowSpace,
 ) -> None:
     """Make the records of windows that start in `span`. Checkpoints count from `base`."""
     stretch = space.stretch
     checkpoints = records[STACK + stretch :]
-    held = records[EMPTY] if span[1] == split else checkpoints[(span[1] - base) // stretch]
-    slot = (span[1] - 1 - base) % stretch
-    for row in range(span[1] - 1, span[0] - 1, -1):
+    first, stop = span
+    held = records[EMPTY] if stop == split else checkpoints[(stop - base) // stretch]
+    slot = (stop - 1 - base) % stretch
+    for row in range(stop - 1, first - 1, -1):
         out = records[STACK + slot]
         _add_row(out, held, 1.0, history, row, _decay(history, layer, row, split), space)
         if slot == 0:
             _copy(checkpoints[(row - base) // stretch], out)
-        held, slot = out, (slot if slot else stretch) - 1
+            slot = stretch
+        held = out
+        slot -= 1
 
 
 @inlined
-def _forecast(forecasts: Array, rows: Array, batch: Batch, upcoming: Array) -> None:
-    size, total = len(batch.order), splat(pair(0.0, 0.0))
+def _forecast(forecasts: Array, rows: Array, solver: LaneSolver, upcoming: Array) -> None:
+    """Predict each lane's upcoming row from its slopes, into `forecasts[rows[lane]]`."""
+    size = len(solver.order)
+    total = splat(pair(0.0, 0.0))
     for j in range(size - 1):
-        slope = entry_pair(batch.spaces[0], (size + SLOPES) * size + j, batch.problems)
-        total += slope * entry(upcoming, batch.order[j], batch.problems)
+        slope = entry_pair(solver.spaces[GRAM], (size + SLOPES) * size + j, solver.problems)
+        total += slope * entry(upcoming, solver.order[j], solver.problems)
     store(upcoming, 0, rounded(total))
     for lane in range(len(rows)):
         forecasts[rows[lane]] = get(upcoming, lane)
 
 
 @inlined
-def _has_aliased_terms(batch: Batch) -> bool:
-    size = len(batch.order)
+def _has_aliased_terms(solver: LaneSolver) -> bool:
+    size = len(solver.order)
     aliased = splat(0.0)
-    for j in range(0 if batch.intercept else 1, size - 1):
-        inverse = entry(batch.spaces[0], (size + INVERSE) * size + j, batch.problems)
+    for j in range(0 if solver.intercept else 1, size - 1):
+        inverse = entry(solver.spaces[GRAM], (size + INVERSE) * size + j, solver.problems)
         aliased = if_above(inverse, 0.0, aliased, 1.0)
     return lane_max(aliased) > 0.0
 
 
 @helper
 def _blank_strays(
-    forecasts: Array, rows: Array, batch: Batch, upcoming: Array, dropped: Array
+    forecasts: Array, rows: Array, solver: LaneSolver, upcoming: Array, dropped: Array
 ) -> None:
     """Withdraw the forecast of each row that is outside the span of its fit's rows."""
-    size = len(batch.order)
+    size = len(solver.order)
     terms = size - 1
-    flags = batch.spaces[5]  # free again, now that the results are written
-    set_entry(flags, 0, batch.problems, pair(1.0 if batch.intercept else 0.0, 0.0))
+    flags = solver.spaces[OUTPUT]  # free again, now that the results are written
+    set_entry(flags, 0, solver.problems, pair(1.0 if solver.intercept else 0.0, 0.0))
     for j in range(1, terms):
-        value = entry(upcoming, batch.order[j], batch.problems)
-        set_entry(flags, j, batch.problems, exact_sum(value, splat(0.0)))
-    mark_strays(flags, batch.spaces[0], size, size, terms, batch.problems)
+        value = entry(upcoming, solver.order[j], solver.problems)
+        set_entry(flags, j, solver.problems, exact_sum(value, splat(0.0)))
+    mark_strays(flags, solver.spaces[GRAM], size, size, terms, solver.problems)
     for lane in range(len(rows)):
         for j in range(terms):
             # A level that is left out, such as the reference, only looks aliased.
@@ -191,42 +219,60 @@ def _blank_strays(
 
 @kernel
 def slide(
-    results: Annotated[Floats, "fits", "batch.result_size"],
+    results: Annotated[Floats, "fits", "solver.result_size"],
     forecasts: Annotated[Floats, "fits"],
     counts: Annotated[
         Floats, "counted", ">= 1 + len(space.records)", Requires("counted in (0, fits)")
     ],
     dropped: Annotated[
-        Bools, "dropped_count", "batch.terms", Requires("dropped_count in (0, fits)")
+        Bools, "dropped_count", "solver.terms", Requires("dropped_count in (0, fits)")
     ],
     history: Annotated[
-        History, Requires("len(history.rows) == fits and history.k == batch.k == space.k")
+        History, Requires("len(history.rows) == fits and history.k == solver.k == space.k")
     ],
     first: int,
     stop: Annotated[int, Requires("0 <= first <= stop <= fits")],
     expires: bool,
-    batch: Batch,
-    space: Space,
+    solver: LaneSolver,
+    space: WindowSpace,
 ) -> int:
     """Fit rows `first` to `stop`. Returns an overflowing column, or -1.
 
-    `forecasts` gets each fit's prediction of the next row, and `counts` the count of rows and each
-    layer's summed factors. Unless rows expire, `space` must be primed with those before `first`.
+    Args:
+        results: Gets each fit, as `ldl/many_solves.py` lays it out.
+        forecasts: Gets each fit's prediction of the next row.
+        counts: Unless empty, gets each fit's count of rows and each layer's summed factors.
+        dropped: Unless empty, marks the terms to leave out of each fit.
+        expires: Whether rows leave. If not, `space` must be primed with the rows before `first`.
     """
-    k, stretch, starts = history.k, space.stretch, history.starts
-    split = base = bottom = -1 if expires or not first else starts[first]
+    k = history.k
+    stretch = space.stretch
+    starts = history.starts
+    # `base` was the window's start when the split last moved, and `bottom` is the start that the
+    # stack's first record serves.
+    split = -1
+    if first and not expires:
+        split = starts[first]
+    base = bottom = split
     for row in range(first, stop):
-        start, lane, place = starts[row], (row - first) % LANES, history.places[row]
-        restart, span = start > split, (0, 0)
+        start = starts[row]
+        lane = (row - first) % LANES
+        place = history.places[row]
+        restart = start > split
+        span = (0, 0)  # the starts whose records must be made now
         if restart:
-            split, base, bottom = row, start, start
+            split = row
+            base = start
+            bottom = start
             span = (start, split)
         elif start >= bottom + stretch and start < split:
             bottom = start - (start - base) % stretch
             span = (bottom, min(bottom + stretch, split))
         for layer in range(len(space.records)):
             records = space.records[layer]
-            back, whole, empty = records[BACK], records[WHOLE + lane], records[EMPTY]
+            back = records[BACK]
+            whole = records[WHOLE + lane]
+            empty = records[EMPTY]
             if restart:
                 fill(back, 0, len(back), 0.0)
                 empty[ANCHOR] = history.weights[split]
@@ -238,25 +284,29 @@ def slide(
             decay = _decay(history, layer, row - 1, row) if row > split else 1.0
             _add_row(back, back, decay, history, row, 1.0, space)
             if start < split:
-                front, decay = records[STACK + start - bottom], _decay(history, layer, split, row)
+                front = records[STACK + start - bottom]
+                decay = _decay(history, layer, split, row)
                 _join(whole[:ANCHOR], front[:ANCHOR], decay, back[:ANCHOR], k, space.merging)
                 whole[ROWS] = front[ROWS] + back[ROWS]
                 whole[DECAYS] = front[DECAYS] * decay + back[DECAYS]
             else:
                 _copy(whole, back)
             if len(counts):
-                counts[place, 0], counts[place, 1 + layer] = whole[ROWS], whole[DECAYS]
+                counts[place, 0] = whole[ROWS]
+                counts[place, 1 + layer] = whole[DECAYS]
         if overflowing_column(space.records[0, WHOLE + lane], k) >= 0:
             return overflowing_column(space.records[0, WHOLE + lane], k)
         _expand(space.row, history, min(row + 1, len(starts) - 1))
         for j in range(k):
             store(space.upcoming, j * LANES + lane, get(space.row, j))
-        if lane == LANES - 1 or row == stop - 1:
-            places, end = history.places[row - lane : row + 1], WHOLE + lane + 1
-            fitted, squared = space.records[0][WHOLE:end], space.records[-1][WHOLE:end]
-            load_lanes(batch, fitted, squared, fitted.shape[1] + ANCHOR, k, dropped, places)
-            solve_lanes(results, places, batch)
-            _forecast(forecasts, places, batch, space.upcoming)
-            if _has_aliased_terms(batch):
-                _blank_strays(forecasts, places, batch, space.upcoming, dropped)
+        if lane == LANES - 1 or row == stop - 1:  # the lanes are full, so solve them
+            places = history.places[row - lane : row + 1]
+            end = WHOLE + lane + 1
+            gram = space.records[0][WHOLE:end]
+            gram_decay_squared = space.records[-1][WHOLE:end]
+            load_lanes(solver, gram, gram_decay_squared, gram.shape[1] + ANCHOR, k, dropped, places)
+            solve_lanes(results, places, solver)
+            _forecast(forecasts, places, solver, space.upcoming)
+            if _has_aliased_terms(solver):
+                _blank_strays(forecasts, places, solver, space.upcoming, dropped)
     return -1
