@@ -7,15 +7,30 @@ from typing import Protocol
 
 
 class DataError(ValueError):
-    """Rows that cannot be used. `row` counts from 0 within the call, where one row is to blame."""
+    """Rows that cannot be used.
+
+    Attributes:
+        cause: What is wrong, and the remedy.
+        column: The column to blame, or None.
+        row: The row to blame, counted from 0 within the call, or None.
+
+    Example:
+        >>> str(DataError("the weight -1 is negative", "w", 3))
+        "column 'w', row 3: the weight -1 is negative"
+    """
 
     def __init__(self, cause: str, column: Hashable = None, row: int | None = None) -> None:
         super().__init__(cause, column, row)
-        self.cause, self.column, self.row = cause, column, row
+        self.cause = cause
+        self.column = column
+        self.row = row
 
     def __str__(self) -> str:
-        places = [] if self.column is None else [f"column {self.column!r}"]
-        places += [] if self.row is None else [f"row {self.row}"]
+        places = []
+        if self.column is not None:
+            places.append(f"column {self.column!r}")
+        if self.row is not None:
+            places.append(f"row {self.row}")
         return f"{', '.join(places)}: {self.cause}" if places else self.cause
 
 
@@ -39,8 +54,12 @@ def as_argument(option: str, value: object = None) -> str:
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:
+    """The first few names, for a message."""
     shown = [repr(name) for name in names]
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
+    text = ", ".join(shown[:most])
+    if len(shown) > most:
+        text += f" and {len(shown) - most} more"
+    return text
 
 
 def suggestion(name: object, known: Iterable[object]) -> str:

@@ -1,8 +1,10 @@
 """One column of any library, as a numpy array of numbers or as distinct values with codes."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from itertools import count
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +12,11 @@ from streamols.data.values import seconds
 from streamols.errors import DataError
 from streamols.kernels.columns.codes import number_values
 from streamols.kernels.pyobjects.fields import PLAIN_NUMBERS
+
+if TYPE_CHECKING:
+    import narwhals
+
+    Series = narwhals.Series[Any]
 
 _PLAIN_OR_NONE = {*PLAIN_NUMBERS, type(None)}
 
@@ -45,6 +52,7 @@ def _unmasked(values: np.ma.MaskedArray) -> Any:
 
 
 def as_array(values: Any, what: str) -> np.ndarray:
+    """An array of the values, with NaN for masked ones, and with none of them altered."""
     if isinstance(values, list | tuple) and any(
         issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, values))
     ):
@@ -63,6 +71,7 @@ def as_array(values: Any, what: str) -> np.ndarray:
 
 
 def distinct(values: np.ndarray) -> Distinct:
+    """Number the values in order of first appearance: in a kernel if they fit 64 bits."""
     if values.dtype.kind in "iubmMf" and values.dtype.itemsize <= 8:
         exact = values.astype(np.float64, copy=False) if values.dtype.kind == "f" else values
         bits = exact.view(np.int64) if exact.dtype.itemsize == 8 else exact.astype(np.int64)
@@ -98,31 +107,41 @@ def _distinct_in_series(native: Any, categorical: bool) -> Distinct:
     return Distinct(codes, values.tolist(), categorical)
 
 
-def from_series(series: Any, exact: bool) -> np.ndarray | Distinct:
-    """Convert a narwhals series, with no copy where it is already float64."""
+def from_series(series: Series, exact: bool) -> Values:
+    """Convert a series, with no copy where it is already float64.
+
+    With `exact`, integers are never rounded to floats, as keys and levels must not be.
+    """
     import narwhals as nw
 
-    dtype, native = series.dtype, series.to_native()
+    dtype = series.dtype
+    native = series.to_native()
     if dtype in (nw.Categorical, nw.Enum):
         return _distinct_in_series(native, categorical=True)
     if dtype == nw.String and getattr(native, "dtype", None) != "object":
         return _distinct_in_series(native, categorical=False)
-    if exact and dtype in (nw.Int128, nw.UInt128):
-        return np.fromiter(series.to_list(), object, len(series))
+    if dtype in (nw.Int128, nw.UInt128):  # numpy has no such integers
+        return _objects(series) if exact else series.cast(nw.Float64).to_numpy()
     if exact and dtype.is_integer() and series.null_count():
-        whole = distinct(series.fill_null(0).to_numpy())
-        present = ~series.is_null().to_numpy()
-        found = distinct(whole.codes[present])
-        codes = np.full(len(present), -1)
-        codes[present] = found.codes
-        return Distinct(codes, [whole.values[code] for code in found.values])
+        return _distinct_integers(series)
     if dtype.is_numeric() or dtype == nw.Boolean or dtype.is_temporal():
-        values = (
-            series.cast(nw.Float64) if dtype in (nw.Int128, nw.UInt128) else series
-        ).to_numpy()
+        values = series.to_numpy()
         if values.dtype.kind != "O" or dtype.is_temporal() or dtype == nw.Decimal:
             return values
+    return _objects(series)
+
+
+def _objects(series: Series) -> np.ndarray:
     return np.fromiter(series.to_list(), object, len(series))
+
+
+def _distinct_integers(series: Series) -> Distinct:
+    """Integers beside nulls, which `to_numpy` would round to floats."""
+    is_present = ~series.is_null().to_numpy()
+    present = distinct(series.fill_null(0).to_numpy()[is_present])
+    codes = np.full(len(series), -1)
+    codes[is_present] = present.codes
+    return Distinct(codes, present.values)
 
 
 def float_arrays(frame: Any) -> list[np.ndarray]:
@@ -138,7 +157,7 @@ def float_arrays(frame: Any) -> list[np.ndarray]:
     return [] if any(map(pl.Series.has_nulls, columns)) else [c.to_numpy() for c in columns]
 
 
-def is_one_float_array(series: Any) -> bool:
+def is_one_float_array(series: Series) -> bool:
     """Whether a narwhals series is floats in one piece of memory, with no mask of nulls."""
     native = series.to_native()
     if library_of(native) == "pandas":

@@ -26,11 +26,13 @@ from streamols.kernels.pyobjects.fields import EventField, FieldReader, event_re
 
 FIRST_SLOT = 2
 CAPACITY = 4096
+_TINY = 1e-60
 
 
 def feature_fields(draft: Draft) -> list[EventField]:
     """How a kernel is to read each feature, with the draft's rules for all but plain numbers."""
-    schema, convert = draft.schema, draft.cell
+    schema = draft.schema
+    convert = draft.cell
     absent = 0.0 if schema.description.sparse else math.nan
     return [
         EventField(f, convert, absent, schema.column_types[f] in NUMERIC) for f in schema.features
@@ -118,7 +120,9 @@ class Events(Generic[Held]):
 
     def add_small_batch(self, X: Table, y: Table) -> bool:
         """The quick path for a few complete, unweighted rows of the same numbers as ever."""
-        start, stop, schema = self.count, self.count + X.length, self.schema
+        schema = self.schema
+        start = self.count
+        stop = start + X.length
         if X.matrix is None or y.matrix is None or not start < stop <= CAPACITY:
             return False
         if schema is not self._adopted or stop > len(self.buffer):
@@ -127,13 +131,17 @@ class Events(Generic[Held]):
             return False
         if column_names(schema, X) != schema.features or y.names or y.width != 1:
             return False
+        end = FIRST_SLOT + 1 + X.width
         rows = self.buffer[start:stop]
-        rows[:, :2], rows[:, 2:3], rows[:, 3 : 3 + X.width] = (1.0, 0.0), y.matrix, X.matrix
-        sizes = np.abs(rows[:, 2 : 3 + X.width])
-        largest, first = sizes.max(), sizes[0].min()
-        if not largest < self._safe_size or (first < 1e-60 and sizes.max(axis=0).min() < 1e-60):
+        rows[:, :FIRST_SLOT] = (1.0, 0.0)
+        rows[:, FIRST_SLOT : FIRST_SLOT + 1] = y.matrix
+        rows[:, FIRST_SLOT + 1 : end] = X.matrix
+        rows[:, end:] = 0.0
+        sizes = np.abs(rows[:, FIRST_SLOT:end])
+        if not sizes.max() < self._safe_size:  # which also catches NaN
             return False
-        rows[:, 3 + X.width :] = 0.0
+        if sizes[0].min() < _TINY and sizes.max(axis=0).min() < _TINY:
+            return False  # a column may be too tiny to square, which this call must refuse
         self.disarm()
         self.count, self._timed = stop, False
         return True

@@ -1,7 +1,6 @@
 """Moving sums and stored rows from one schema to another."""
 
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
 
@@ -9,44 +8,49 @@ from streamols.data.schema import Schema
 
 
 def places_in(schema: Schema, other: Schema) -> tuple[np.ndarray, np.ndarray]:
-    """Where a schema's inputs and columns sit in one that contains them; -1 for nowhere."""
+    """Where a schema's inputs, and its columns of the sums, sit in a schema that contains it.
+
+    A column that has turned out to be a category has no place among the sums, and gets -1.
+    """
     renamed: dict[Hashable, Hashable] = {}
     if len(schema.targets) == 1:  # an unnamed target may have gained a name
         renamed[schema.targets[0]] = other.targets[0]
     order = {name: at for at, name in enumerate(other.inputs)}
     inputs = [order[renamed.get(name, name)] for name in schema.inputs]
-    columns = [other.columns.get(renamed.get(name, name), -1) for name in schema.numbers]
+    inputs += [len(order), len(order) + 1]  # the weight and the time
+    columns = [0]  # the constant
+    columns += [other.columns.get(renamed.get(name, name), -1) for name in schema.numbers]
     columns += [len(other.numbers) + other.levels[level] for level in schema.levels]
-    return np.array([*inputs, len(order), len(order) + 1]), np.array([0, *columns])
+    return np.array(inputs), np.array(columns)
 
 
 def widened(schema: Schema, matrix: np.ndarray, older: Schema) -> np.ndarray:
     """Rows of an older schema's inputs, and any columns after them, laid out for a newer one."""
     if older.inputs == schema.inputs:
         return matrix
-    places, added = places_in(older, schema)[0], len(schema.inputs) - len(older.inputs)
-    out = np.zeros((len(matrix), matrix.shape[1] + added))
-    out[:, places], out[:, len(places) + added :] = (
-        matrix[:, : len(places)],
-        matrix[:, len(places) :],
-    )
-    return out
+    places, _ = places_in(older, schema)
+    added = len(schema.inputs) - len(older.inputs)
+    wider = np.zeros((len(matrix), matrix.shape[1] + added))
+    wider[:, places] = matrix[:, : len(places)]
+    wider[:, len(places) + added :] = matrix[:, len(places) :]
+    return wider
 
 
 def narrowed(schema: Schema, matrix: np.ndarray) -> tuple[Schema, np.ndarray]:
     """The schema of just the levels and sparse features that some rows have, and those rows."""
-    is_used: Any = matrix.any(axis=0) | (
-        not schema.description.sparse or schema.description.features is not None
-    )
-    is_used[len(schema.inputs) :] = True
-    is_used[[schema.inputs.index(target) for target in schema.targets]] = True
-    names = {name for name, used in zip(schema.inputs, is_used, strict=False) if used}
+    description = schema.description
+    is_kept = np.ones(matrix.shape[1], bool)
+    if description.sparse and description.features is None:
+        features = set(schema.features)
+        for at, name in enumerate(schema.inputs):
+            is_kept[at] = name not in features or matrix[:, at].any()
+    kept = {name for name, keep in zip(schema.inputs, is_kept, strict=False) if keep}
+    column_types = {name: held for name, held in schema.column_types.items() if name in kept}
+
     codes = matrix[:, len(schema.numbers) : len(schema.inputs)]
-    present = np.union1d(codes[codes > 0], [0])
-    codes[codes > 0] = np.searchsorted(present, codes[codes > 0])
-    renumbered = dict(zip(present.tolist(), range(len(present)), strict=True))
-    levels = {
-        level: renumbered[code] for level, code in schema.levels.items() if code in renumbered
-    }
-    kinds = {name: kind for name, kind in schema.column_types.items() if name in names}
-    return Schema(schema.description, kinds, levels, schema.timed), matrix[:, is_used]
+    has_level = codes > 0
+    old_codes = np.union1d(codes[has_level], [0])
+    codes[has_level] = np.searchsorted(old_codes, codes[has_level])
+    new_codes = {old: new for new, old in enumerate(old_codes.tolist())}
+    levels = {level: new_codes[code] for level, code in schema.levels.items() if code in new_codes}
+    return Schema(description, column_types, levels, schema.timed), matrix[:, is_kept]

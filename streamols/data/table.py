@@ -76,7 +76,8 @@ class Table:
         tables = {
             name: Table(values, f"column {name!r} of {what}") for name, values in data.items()
         }
-        self.names, self.width = list(tables), len(tables)
+        self.names = list(tables)
+        self.width = len(tables)
         self.length = max((table.length for table in tables.values()), default=0)
         for name, table in tables.items():
             if (table.length, table.width) != (self.length, 1):
@@ -100,14 +101,15 @@ class Table:
             names = data.column_names if library == "pyarrow" else data.columns
             self.names = names.tolist() if library == "pandas" else names
             if len(set(self.names)) < len(self.names):
-                name_list(self.names)
+                name_list(self.names)  # which refuses a repeated name
         elif library != "pyarrow":
             self.label = data.name if data.name != "" else None
         if _is_plain_array(data, library, is_frame):
             self._from_array(data.to_numpy(), what)
             return
         if library == "polars" and is_frame and (arrays := float_arrays(data)):
-            self._columns, self._is_in_place = arrays, True
+            self._columns = arrays
+            self._is_in_place = True
             self.length, self.width = data.shape
             return
         import narwhals as nw
@@ -115,14 +117,14 @@ class Table:
         if library == "pyarrow":
             import pyarrow as pa
 
-            data = (
-                pa.table(data)
-                if is_frame
-                else pa.chunked_array(getattr(data, "chunks", [data]), data.type)
-            )
+            if is_frame:
+                data = pa.table(data)
+            else:
+                data = pa.chunked_array(getattr(data, "chunks", [data]), data.type)
         wrapped = nw.from_native(data, allow_series=True)
         self._columns = wrapped if is_frame else [wrapped]
-        self.length, self.width = len(wrapped), len(self.names or ()) if is_frame else 1
+        self.length = len(wrapped)
+        self.width = len(self.names or ()) if is_frame else 1
 
     def select(self, names: Sequence[Hashable], *, sparse: bool = False) -> Table:
         """Some columns by name, with no copy. If `sparse`, absent ones are left out."""

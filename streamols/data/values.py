@@ -27,7 +27,7 @@ def reads_as_number(text: str) -> bool:
     return _NUMERAL.fullmatch(text) is not None
 
 
-def is_missing(value: Any) -> bool:
+def is_missing(value: object) -> bool:
     if value is None or value is np.ma.masked or type(value).__name__ in ("NAType", "NaTType"):
         return True
     if isinstance(value, Decimal):
@@ -35,7 +35,7 @@ def is_missing(value: Any) -> bool:
     return isinstance(value, float | np.generic) and bool(value != value)
 
 
-def is_time(value: Any) -> bool:
+def is_time(value: object) -> bool:
     return isinstance(value, dt.date | dt.timedelta | np.datetime64 | np.timedelta64)
 
 
@@ -77,6 +77,7 @@ def latest_live_time() -> float:
 
 
 def out_of_range(value: float, column: Hashable, row: int | None = None) -> DataError:
+    """The error for a value that is infinite or too large, or else for a negative weight."""
     if math.isinf(value):
         return DataError(f"the value is infinite ({value})", column, row)
     if abs(value) > LARGEST_VALUE:
@@ -84,7 +85,8 @@ def out_of_range(value: float, column: Hashable, row: int | None = None) -> Data
     return DataError(f"the weight {value:g} is negative", column, row)
 
 
-def checked_number(value: Any, column: Hashable) -> float:
+def checked_number(value: object, column: Hashable) -> float:
+    """As `to_number`, but it refuses a value that is too large to sum."""
     number = to_number(value, column)
     if abs(number) > LARGEST_VALUE:
         raise out_of_range(number, column)
@@ -93,30 +95,38 @@ def checked_number(value: Any, column: Hashable) -> float:
 
 def plain(value: Any) -> Any:
     """A name, key or level as a built-in value, the same whichever library it came from."""
-    if isinstance(value, np.datetime64 | np.timedelta64):
-        is_day = value.dtype == "M8[D]"
-        coarse = value if is_day else value.astype(f"{value.dtype.kind}8[us]")
-        value = coarse.item() if coarse == value else str(value)
-    elif getattr(value, "nanosecond", 0):  # a pandas time that Python's own cannot hold
-        return plain(value.to_datetime64())
-    elif isinstance(value, np.floating):  # a long double has no item
-        value = float(value)
-    elif isinstance(value, np.generic):
-        value = value.item()
+    value = _without_numpy(value)
     if isinstance(value, tuple):
         return tuple(map(plain, value))
+    # A column of integers turns to floats when it gains a null.
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
     if isinstance(value, Decimal) and value.is_finite() and value == value.to_integral_value():
         return int(value)
-    if isinstance(value, float) and value.is_integer():
-        return int(value)  # a column of integers turns to floats when it gains a null
-    if isinstance(value, dt.datetime):  # and a column of dates turns to midnights in pandas
+    if isinstance(value, dt.datetime):
         utc = value.astimezone(dt.UTC) if value.tzinfo else value
-        return (
-            dt.datetime.combine(utc.date(), utc.time()) if utc.time() != dt.time() else utc.date()
-        )
+        if utc.time() == dt.time():  # a column of dates turns to midnights in pandas
+            return utc.date()
+        return dt.datetime.combine(utc.date(), utc.time())
     if type(value).__name__ in ("Interval", "Period"):
         return str(value)
-    return value.value if isinstance(value, enum.Enum) else value
+    if isinstance(value, enum.Enum):
+        return value.value
+    return value
+
+
+def _without_numpy(value: Any) -> Any:
+    """A time with nanoseconds becomes text, since Python's own times cannot hold them."""
+    if getattr(value, "nanosecond", 0):
+        value = value.to_datetime64()
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        coarse = value if value.dtype == "M8[D]" else value.astype(f"{value.dtype.kind}8[us]")
+        return coarse.item() if coarse == value else str(value)
+    if isinstance(value, np.floating):  # a long double has no item
+        return float(value)
+    if isinstance(value, np.generic):
+        return value.item()
+    return value
 
 
 def plain_name(name: Any) -> Any:

@@ -16,8 +16,9 @@ from streamols.data.spans import Span, window_lengths
 from streamols.errors import StateError
 from streamols.kernels.columns.rows import Rows
 from streamols.kernels.window.rotations import Departures
+from streamols.models.runs import POSITION, WEIGHT
 from streamols.models.single import SingleModel
-from streamols.models.window_rows import POSITION, WEIGHT, WindowRows
+from streamols.models.window_rows import WindowRows
 from streamols.state.saved.codec import (
     decode_ledger,
     decode_schema,
@@ -32,16 +33,23 @@ from streamols.state.state import State
 
 
 class Window(SingleModel[WindowRows]):
-    """The last `size` rows offered, missing ones included, or the rows within `duration`.
+    """A fit of the latest rows: so many of them, or those within some time.
 
-    It never subtracts, so a row that has left leaves no trace, whatever its size. A duration window
-    is (t - duration, t] for the greatest time seen: a late row inside it counts, and an older one
-    is counted in `n_late`. Other options are those of `Accumulator`. Windows do not merge.
+    It never subtracts, so a row that has left leaves no trace, whatever its size. Windows do not
+    merge.
 
-    >>> window = Window(size=2)
-    >>> window.update_many([1e12, 1, 2], [0, 3, 5])
-    >>> window.solve().coef
-    {'Intercept': 1.0, 'x0': 2.0}
+    Args:
+        features: The columns to use. By default, those of the first rows.
+        size: Keep the last so many rows that were offered, missing ones included.
+        duration: Keep the rows in (t - duration, t], for the greatest time t seen. A late row
+            inside that counts, and an older one is counted in `n_late`.
+        **options: Those of `Accumulator`.
+
+    Example:
+        >>> window = Window(size=2)
+        >>> window.update_many([1e12, 1, 2], [0, 3, 5])
+        >>> window.solve().coef
+        {'Intercept': 1.0, 'x0': 2.0}
     """
 
     kind = "window"

@@ -16,11 +16,10 @@ from streamols.kernels.columns.rows import OutOfRange, Rows
 from streamols.kernels.gram.clocks import cutoffs
 from streamols.kernels.gram.parallel import Overflow
 from streamols.kernels.window.rotations import Departures
-from streamols.models.runs import Runs
+from streamols.models.runs import POSITION, TIME, WEIGHT, Runs
 from streamols.state.ledger import NOTHING_READ, Ledger
 from streamols.state.state import State
 
-WEIGHT, TIME, POSITION = -3, -2, -1  # the last columns of the rows that are held
 _DEPARTURES_AT_ONCE = 512
 _LARGEST_IF_ROBUST = 1e49
 

@@ -3,9 +3,12 @@
 import datetime as dt
 import errno
 import os
+import pickle
+import pickletools
 import stat
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +16,11 @@ import pytest
 from pytest import approx
 
 import streamols as so
+from streamols.data.description import Description
+from streamols.data.method import Method
+from streamols.data.schema import Schema
 from streamols.models.model import open_state
+from streamols.state.saved import envelope
 from tests.oracles import BX, BY, ROOT, learned
 
 FIXTURES = Path(__file__).parent / "states"
@@ -36,12 +43,39 @@ def one_of_each_kind():
 
 
 @pytest.mark.parametrize("kind", one_of_each_kind())
-def test_states_of_format_version_1_open(kind):
-    model = so.load(FIXTURES / f"v1-{kind}.ols")
+@pytest.mark.parametrize("version", [1, 2])
+def test_states_of_every_format_version_open(kind, version):
+    model = so.load(FIXTURES / f"v{version}-{kind}.ols")
     fit = (model.total() if kind == "grouped" else model).solve()
     assert (*fit.beta, fit.nobs, fit.n_missing) == approx((2.2, 0.6, 5, 1))
     assert fit.stderr["x"] == approx(0.239444 if kind == "robust" else 0.282843, abs=1e-6)
     assert fit.reference == {"arm": "a"}
+
+
+@pytest.mark.parametrize("kind", one_of_each_kind())
+def test_the_migration_keeps_every_number(kind):
+    old = (FIXTURES / f"v1-{kind}.ols").read_bytes()
+    new = envelope.unpack(so.from_bytes(old).to_bytes())
+    assert new.version == 2
+    assert new.numbers.tobytes() == envelope.unpack(old).numbers.tobytes()
+
+
+def test_a_released_river_pickle_goes_on_and_new_ones_name_only_public_paths():
+    model = pickle.loads((FIXTURES / "v1-river.pickle").read_bytes())
+    model.learn_one({"x": 5}, 5, t=4)
+    assert model.predict_one({"x": 10}) == approx(8.2)
+    texts = [text for _, text, _ in pickletools.genops(pickle.dumps(model))]
+    paths = {text for text in texts if str(text).startswith("streamols")}
+    assert paths == {"streamols.river", "streamols.models.model"}
+
+
+def test_the_whole_description_is_saved():
+    method = Method(reference={"arm": 2}, ridge=0.5, tests=("x = 1",), level=0.9, vif=True)
+    description = Description.checked(["x", "arm"], categories="arm", half_life="2h")
+    description = description.with_columns("y", weight="w", time="at", time_unit="ms", keys="k")
+    description = replace(description, patterns=(("*",), ("arm",)), method=method)
+    saved = so.from_bytes(so.Grouped.of_schema(Schema.start(description)).to_bytes()).description
+    assert (saved, saved.method) == (description, method)
 
 
 def test_a_state_is_small_and_keeps_its_notes():
