@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from streamols.data.method import Method
 from streamols.data.names import Names, name_list
-from streamols.data.spans import Span, Unit, has_unit, positive_span, units_of
+from streamols.data.spans import Span, Unit, positive_span, units_of
 from streamols.errors import StateError, listing
 from streamols.kernels.limits import MOST_COLUMNS, MOST_ROBUST_COLUMNS
 
@@ -30,7 +30,6 @@ class Description:
     Attributes:
         half_life, duration: In rows, in the units of the times, or in seconds.
         time_units: The units that those two were given in, which the times must suit.
-        needs_time: Whether every row must have a time.
         targets, weight, time: The columns of a raw row that hold these. With no targets, they are
             passed beside the features instead, as `y`, `w` and `t`.
         time_unit: That of a `time` column of numbers, which are then turned into seconds.
@@ -49,7 +48,6 @@ class Description:
     half_life: float | None = None
     duration: float | None = None
     time_units: frozenset[Unit] = frozenset()
-    needs_time: bool = False
 
     targets: tuple[Hashable, ...] = ()
     weight: Hashable = None
@@ -89,7 +87,6 @@ class Description:
             robust=bool(robust),
             half_life=None if half_life is None else positive_span(half_life, "half_life"),
             time_units=units_of(half_life),
-            needs_time=has_unit(half_life),
         )
 
     def with_columns(
@@ -131,7 +128,6 @@ class Description:
             self,
             duration=positive_span(duration, "duration"),
             time_units=self.time_units | units_of(duration),
-            needs_time=True,
         )
 
     def in_any_unit(self) -> Description:
@@ -147,6 +143,11 @@ class Description:
         """Every column that the model reads from a raw row."""
         named = [*(self.features or ()), *self.targets, self.weight, self.time, *self.keys]
         return tuple(name for name in dict.fromkeys(named) if name is not None)
+
+    @property
+    def needs_time(self) -> bool:
+        """Whether every row must have a time, since a span cannot be counted in rows."""
+        return self.duration is not None or Unit.SECONDS in self.time_units
 
     @property
     def time_span(self) -> float:

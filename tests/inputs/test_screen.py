@@ -20,7 +20,7 @@ ODD = {
     "g": [1.5, {"a": 1}, None],
     "y": ["text", -np.inf, None],
     "size": [-1, "heavy", 0, None],
-    "at": [1.7e12, "noon", None],
+    "at": [1.7e12, "noon", np.nan],
     "k": [[[1]], object(), None],
 }
 

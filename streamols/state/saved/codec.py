@@ -60,9 +60,9 @@ _METHOD_TYPES: dict[str, Any] = {
 
 
 def _encode_description(description: Description) -> Header:
-    """The features are saved with the schema, and whether rows need a time follows from it."""
+    """The features are saved with the schema, so they are left out here."""
     chosen = _unless_default(description, Description())
-    for name in ("features", "needs_time", "time_units", "method"):
+    for name in ("features", "time_units", "method"):
         chosen.pop(name, None)
     saved = {name: encode_name(value) for name, value in chosen.items()}
     if description.features is not None:
