@@ -318,7 +318,7 @@ class Draft:
             return self.code(name, to_label(value, name))
         if isinstance(value, str):
             text = str.__str__(value)
-            if reads_as_number(text):
+            if kind not in NUMERIC and reads_as_number(text):
                 raise DataError(
                     f"{text!r} is a number written as text; convert it, "
                     "or list the column in categories",

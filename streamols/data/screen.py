@@ -145,7 +145,9 @@ def screen(
     if rows.times is not None:
         _check_times(schema.description, rows.times, live, time_sizes, policy)
 
-    faults = [_with_own_name(fault, schema.description) for fault in policy.faults]
+    faults = [
+        fault._replace(column=own_name(fault.column, schema.description)) for fault in policy.faults
+    ]
     if faults:
         is_good = np.ones(rows.count, bool)
         is_good[[fault.place for fault in faults]] = False
@@ -194,12 +196,12 @@ def _check_times(
         sizes.blame_false_rows(times, description.time_span, 0, policy)
 
 
-def _with_own_name(fault: Fault, description: Description) -> Fault:
+def own_name(label: Hashable, description: Description) -> Hashable:
     """A raw row's weight and time have names of their own, where Python's are w and t."""
-    own_names = {WEIGHT: description.weight, TIME: description.time}
-    if fault.column in description.columns or own_names.get(fault.column) is None:  # type: ignore[call-overload]
-        return fault
-    return fault._replace(column=own_names[fault.column])  # type: ignore[index]
+    own_names: dict[Hashable, Hashable] = {WEIGHT: description.weight, TIME: description.time}
+    if label in description.columns or own_names.get(label) is None:
+        return label
+    return own_names[label]
 
 
 def as_mapping(

@@ -6,6 +6,7 @@ import math
 import numbers
 import re
 import time
+from abc import ABC
 from collections.abc import Hashable
 from decimal import Decimal
 from typing import Any
@@ -23,6 +24,10 @@ _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _NUMERAL = re.compile(r"\s*[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*")
 
 
+class ForeignTime(ABC):  # noqa: B024
+    """An adapter registers here a library's own type of time, whose `float` is in seconds."""
+
+
 def reads_as_number(text: str) -> bool:
     return _NUMERAL.fullmatch(text) is not None
 
@@ -36,7 +41,7 @@ def is_missing(value: object) -> bool:
 
 
 def is_time(value: object) -> bool:
-    return isinstance(value, dt.date | dt.timedelta | np.datetime64 | np.timedelta64)
+    return isinstance(value, dt.date | dt.timedelta | np.datetime64 | np.timedelta64 | ForeignTime)
 
 
 def seconds(times: Any) -> Any:
@@ -66,6 +71,8 @@ def to_number(value: Any, column: Hashable) -> float:
         moment = value if isinstance(value, dt.datetime) else dt.datetime.combine(value, dt.time())
         aware = moment if moment.tzinfo else moment.replace(tzinfo=dt.UTC)
         return (aware - _EPOCH) / dt.timedelta(seconds=1)
+    if isinstance(value, ForeignTime):
+        return float(value)  # type: ignore[arg-type]
     shown = repr(str(value)) if isinstance(value, str) else repr(value)
     kind = "text" if isinstance(value, str) else f"a {type(value).__name__}"
     raise DataError(f"{shown[:60]} is {kind}, not a number", column)
@@ -142,7 +149,12 @@ def to_label(value: Any, column: Hashable) -> str:
         raise DataError(f"a {type(value).__name__} cannot be a level of a category", column)
     if isinstance(value, float) and math.isinf(value):
         raise out_of_range(value, column)
-    return str(value)
+    label = str(value)
+    try:
+        label.encode()
+    except UnicodeEncodeError:  # half of a surrogate pair, which could be neither shown nor sent
+        raise DataError(f"{label!r} is not valid Unicode", column) from None
+    return label
 
 
 def sorted_labels(labels: list[str]) -> list[str]:
