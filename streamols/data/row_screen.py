@@ -1,0 +1,132 @@
+"""The screen for raw rows that must be judged one at a time, with no memory of the others."""
+
+import math
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from streamols.data.description import TICKS_PER_SECOND, Description
+from streamols.data.dict_rows import RawRow, absent_cells, table_of_dicts
+from streamols.data.keys import plain_key
+from streamols.data.roles import Roles
+from streamols.data.schema import TIME, WEIGHT, Draft, Schema, label_of
+from streamols.data.screen import AHEAD_OF_THE_CLOCK, Event, own_name, screen, screen_event
+from streamols.data.values import is_time, latest_live_time, to_number
+from streamols.errors import DataError
+
+
+def settled_schema(description: Description) -> Schema:
+    """A schema that leaves nothing for the first rows to decide, so that all workers agree.
+
+    Only the declared categories may hold text, and rows have times if a column is named for them.
+    """
+    draft = Draft(Schema.start(description, numeric=True))
+    draft.match_clock(description.time is not None)
+    return draft.schema
+
+
+def check_not_ahead(time: float, column: Hashable) -> None:
+    """Refuse a live row's time, in seconds, if it is from the future."""
+    if time > latest_live_time():
+        raise DataError(AHEAD_OF_THE_CLOCK, column)
+
+
+class RowParts(NamedTuple):
+    """A raw row as the arguments of a model's `update`."""
+
+    x: RawRow
+    y: RawRow
+    w: object
+    t: object
+
+
+class Verdict(NamedTuple):
+    """What the screen found in a good row.
+
+    Attributes:
+        key: Its key; () if the model has no key columns, and None if the row lacks it.
+        lacking: The columns for want of which it counts as missing.
+    """
+
+    key: Hashable
+    lacking: list[Hashable]
+
+
+class RowScreen:
+    """Gives one raw row the verdict that `screen` would give it in a table.
+
+    Args:
+        description: That of a model which reads raw rows.
+        live: Whether the rows are happening now, so that none can be from the future.
+
+    >>> rows = RowScreen(Description.checked(["x"]).with_columns("y", keys="shop"))
+    >>> rows.check({"shop": 7.0, "y": 1})
+    Verdict(key=7, lacking=['x'])
+    """
+
+    def __init__(self, description: Description, *, live: bool = False) -> None:
+        self.schema = settled_schema(description)
+        self._description = description
+        self._live = live
+        absent = absent_cells(description)
+        self._features = [(name, absent.get(name)) for name in description.features or ()]
+
+    def parts(self, row: RawRow) -> RowParts:
+        description = self._description
+        x = {name: row.get(name, default) for name, default in self._features}
+        y = {name: row.get(name) for name in description.targets}
+        w = 1.0 if description.weight is None else row.get(description.weight)
+        return RowParts(x, y, w, self._time_of(row))
+
+    def check(self, row: RawRow) -> Verdict:
+        """Raise `DataError` if the row is bad."""
+        try:
+            event = screen_event(self.schema, *self.parts(row))
+            key = self._key_of(row)
+        except DataError:
+            self._check_as_table(row)  # so that the reason has the same words as in a table
+            raise
+        # One sum shows that no value is missing or enormous, which is true of nearly every row.
+        size = math.hypot(event.weight, event.time or 0.0, *event.cells.values())
+        is_ordinary = size < self._description.safe_size
+        if not is_ordinary and self._has_enormous_value(event):
+            self._check_as_table(row)
+        if self._live and event.time is not None:
+            check_not_ahead(event.time, self._description.time)
+        return Verdict(key, [] if is_ordinary else self._lacking(event))
+
+    def _time_of(self, row: RawRow) -> object:
+        description = self._description
+        if description.time is None:
+            return None
+        time = row.get(description.time)
+        if is_time(time):
+            return time
+        return to_number(time, description.time) / TICKS_PER_SECOND[description.time_unit or "s"]
+
+    def _key_of(self, row: RawRow) -> Hashable:
+        names = self._description.keys
+        if not names:
+            return ()
+        if len(names) == 1:
+            return plain_key(row.get(names[0]))
+        return plain_key(tuple(map(row.get, names)))
+
+    def _has_enormous_value(self, event: Event) -> bool:
+        values = [event.weight, *event.cells.values()]
+        return any(abs(value) >= self._description.safe_size for value in values)
+
+    def _check_as_table(self, row: RawRow) -> None:
+        table = table_of_dicts(self._description, [row])
+        faults = screen(self.schema, Roles.of_raw_rows(self._description, table)).faults
+        if faults:
+            raise faults[0].error() from None
+
+    def _lacking(self, event: Event) -> list[Hashable]:
+        if event.weight == 0.0:  # such a row is left out on purpose
+            return []
+        values = [*event.cells.items(), (WEIGHT, event.weight), (TIME, event.time or 0.0)]
+        return [
+            own_name(label_of(name), self._description)
+            for name, value in values
+            if math.isnan(value)
+        ]
