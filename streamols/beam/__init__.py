@@ -3,15 +3,15 @@
 from streamols.errors import missing_extra
 
 with missing_extra("beam"):
-    from streamols.beam.combining import OLSCombineFn
+    from streamols.beam.combine_fn import OLSCombineFn
     from streamols.beam.events import ReadEvents
     from streamols.beam.files import ReadBlocks
-    from streamols.beam.fitting import FitGlobally, FitPerKey
-    from streamols.beam.inference import OLSModelHandler
+    from streamols.beam.forecasts import Forecast, PredictThenLearn
+    from streamols.beam.model_handler import OLSModelHandler
     from streamols.beam.outcomes import Rejected
     from streamols.beam.running import listening_on_loopback
-    from streamols.beam.scoring import Forecast, PredictThenLearn
-    from streamols.beam.states import ReadState, WriteState, read_state, write_state
+    from streamols.beam.state_io import ReadState, WriteState, read_state, write_state
+    from streamols.beam.transforms import FitGlobally, FitPerKey
 
 __all__ = [
     "FitGlobally",

@@ -18,11 +18,12 @@ from apache_beam.transforms.window import TimestampedValue
 from apache_beam.utils.timestamp import Timestamp
 
 from streamols.beam.files import matching_files, opened, plan, read_piece
-from streamols.beam.formula import Names, check_not_ahead, number
 from streamols.beam.outcomes import Rejected
 from streamols.beam.parsing import Parser, Wanted
-from streamols.data.names import name_list
+from streamols.data.names import Names, name_list
+from streamols.data.row_screen import check_not_ahead
 from streamols.data.spans import Span, positive_span
+from streamols.data.values import to_number
 from streamols.errors import DataError
 from streamols.state.saved.envelope import FilePath
 
@@ -38,7 +39,7 @@ def _stamped(parsed: Iterable[Any], column: str, live: bool) -> Iterator[tuple[A
                 yield row, None
                 continue
             try:
-                moment = number(row[column], column)
+                moment = to_number(row[column], column)
                 if math.isnan(moment):
                     raise DataError("the time is missing", column)
                 if not _YEAR_1 <= moment <= _YEAR_9999:

@@ -20,8 +20,8 @@ import pyarrow.parquet as pq
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 
-from streamols.beam.formula import Names
 from streamols.beam.parsing import Parser, Wanted
+from streamols.data.names import Names
 from streamols.errors import DataError
 from streamols.sources.batch import SourceBatch
 from streamols.sources.formats import PARQUET, codec_of, columnar_magic, ends_lines_with_returns

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from streamols.beam.formula import Names
 from streamols.beam.outcomes import Rejected
-from streamols.data.names import name_list
+from streamols.data.names import Names, name_list
 from streamols.errors import DataError
 from streamols.sources.batch import Notation, SourceBatch
 from streamols.sources.formats import is_blank, is_json_lines

@@ -11,16 +11,18 @@ from apache_beam.utils.timestamp import Timestamp
 
 from streamols.data.spans import LAST_SECOND
 
-UNSTAMPED = (
-    "windows go by timestamps, and {} have none, so every row would fall in one window; "
-    "read the rows with ReadEvents, or wrap each in a TimestampedValue before WindowInto"
-)
+
+def unstamped(what: str) -> ValueError:
+    return ValueError(
+        f"windows go by timestamps, and {what} have none, so every row would fall in one window; "
+        "read the rows with ReadEvents, or wrap each in a TimestampedValue before WindowInto"
+    )
 
 
 def refuse_windowed_files(rows: beam.PCollection) -> None:
     """Refuse blocks that came from `ReadBlocks` with no step that could have stamped them."""
     if getattr(rows, "holds_file_blocks", False):
-        raise ValueError(UNSTAMPED.format("the blocks of ReadBlocks"))
+        raise unstamped("the blocks of ReadBlocks")
     step = rows.producer
     if step is not None and isinstance(step.transform, beam.WindowInto | beam.Flatten):
         for source in step.inputs:

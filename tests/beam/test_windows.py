@@ -18,7 +18,7 @@ from apache_beam.utils.windowed_value import PaneInfoTiming
 
 import streamols as so
 from streamols.beam import FitGlobally, FitPerKey, ReadBlocks
-from streamols.beam.screening import SumSessions
+from streamols.beam.sessions import SumSessions
 from tests.beam.support import (
     EMBEDDED,
     STREAMING,
@@ -104,7 +104,7 @@ def test_a_stamped_block_must_hold_only_its_windows_rows(windows, count, per_sec
 
 @pytest.mark.parametrize(("held", "pieces"), [(50_000, 2), (20, 4)])
 def test_a_hot_key_s_sessions_are_summed_before_the_shuffle(held, pieces, monkeypatch):
-    monkeypatch.setattr("streamols.beam.screening._MOST_SESSION_ROWS", held)
+    monkeypatch.setattr("streamols.beam.sessions._MOST_SESSION_ROWS", held)
     sizes, session = [], SumSessions._session
     monkeypatch.setattr(
         SumSessions, "_session", lambda *args: sizes.append(len(args[2])) or session(*args)

@@ -10,8 +10,8 @@ from apache_beam.transforms.window import FixedWindows, SlidingWindows
 import streamols as so
 from streamols.beam import FitGlobally, ReadBlocks, WriteState
 from tests.beam import support
+from tests.beam import test_forecasts as scoring
 from tests.beam import test_jobs as jobs
-from tests.beam import test_scoring as scoring
 from tests.beam import test_windows as windowing
 
 pytestmark = pytest.mark.services

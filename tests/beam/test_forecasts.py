@@ -30,7 +30,7 @@ def check_against_statsmodels(rows, output):
 @pytest.mark.parametrize("cached", [1000, 0])
 @pytest.mark.parametrize("repeats", [0, 1])
 def test_forecasts_come_from_each_key_s_earlier_rows(cached, repeats, monkeypatch):
-    monkeypatch.setattr("streamols.beam.scoring._MOST_CACHED", cached)
+    monkeypatch.setattr("streamols.beam.forecasts._MOST_CACHED", cached)
     rows, flags = random_rows(420), [*EMBEDDED, f"--direct_runner_bundle_repeat={repeats}"]
     output = over(rows, PredictThenLearn("y", ["x"], by="g", level=0.9), flags)
     assert len(output.values) == len(rows) * (1 + repeats)
@@ -100,6 +100,7 @@ def test_one_false_time_does_not_erase_a_model(false):
     rows[false]["t"] *= 1000
     scoring = PredictThenLearn("y", ["x"], time="t", half_life=100)
     found = over([("k", row) for row in rows], scoring)
-    later = [each for each in found.values if each.row["t"] > 1.7e9 + 9]
+    later = [each for each in found.values if each.row in rows[10:]]
+    assert len(later) == 150
     assert [each.residual for each in later] == pytest.approx([0] * len(later), abs=1e-9)
     assert [letter.row["t"] for letter in found.rejected] == [rows[false]["t"]] * bool(false)

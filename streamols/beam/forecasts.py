@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 import uuid
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from itertools import count
-from typing import Any
+from typing import Any, Unpack
 
 import apache_beam as beam
 from apache_beam.runners import DirectRunner
@@ -16,90 +16,68 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.transforms import userstate
 from apache_beam.utils.timestamp import Timestamp
 
-from streamols.beam.formula import (
-    Formula,
-    Names,
-    Row,
-    as_row,
-    check_not_ahead,
-    is_stamped,
-    key_from_text,
-)
+from streamols.beam.elements import as_row, is_stamped
+from streamols.beam.learner import Learner
+from streamols.beam.model_arguments import ModelOptions, describe, with_stamp_column
 from streamols.beam.outcomes import REJECTED, Outcomes, Rejected, with_rejected
-from streamols.beam.screening import NO_KEY, Screening
+from streamols.beam.screen_fn import ScreenFn
+from streamols.beam.shuffle_keys import NO_KEY, key_from_text, key_text, meaning_text
+from streamols.data.description import Description
+from streamols.data.dict_rows import RawRow
+from streamols.data.names import Names
+from streamols.data.row_screen import RowScreen, check_not_ahead
 from streamols.data.spans import Span, positive_span
 from streamols.errors import DataError
-from streamols.inference.figures import check_level, t_critical
-from streamols.models.accumulator import Accumulator
-from streamols.models.jumps import JumpGuard
-from streamols.models.model import from_bytes
-from streamols.models.tracker import Tracker
+from streamols.inference.figures import check_level
 
-_ROWS_PER_SNAPSHOT, _MOST_CACHED = 128, 1000
+_ROWS_PER_SNAPSHOT = 128
+_MOST_CACHED = 1000
 _FALSE_TIME = "its time is far ahead, and the rows that followed did not confirm the jump"
-_NEW = ("", 0, -math.inf)  # the version, the rows since the snapshot, and the latest time
+# A key's head is its version, the count of its rows since the snapshot, and its latest timestamp.
+_NEW_HEAD = ("", 0, -math.inf)
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """A row's prediction, made before it was learned. A figure that is not known is NaN."""
+    """A row's prediction, made before it was learned. A figure that is not known is NaN.
 
-    key: Any
-    row: Row
+    Attributes:
+        key: The row's key, or None if it had none.
+        row: The row as it came.
+        forecast: The prediction of its target.
+        low, high: The ends of the prediction interval.
+        residual: Its target less the forecast.
+    """
+
+    key: Hashable
+    row: RawRow
     forecast: float
     low: float
     high: float
     residual: float
 
 
-@dataclass
-class _Learner:
-    formula: Formula
-    model: Accumulator
+class _KeyRows(ScreenFn):
+    """Gives each good row under its shuffle key, with its own key and the cells to learn."""
 
-    def __post_init__(self) -> None:
-        self._tracker = Tracker(self.model)
-        self.guard = JumpGuard(self.model)
-
-    def _features(self, cells: Row) -> Row:
-        return {name: cells[name] for name in self.formula.features}
-
-    def predict(self, cells: Row, level: float) -> tuple[float, float]:
-        """The forecast and its margin. Both are NaN where the tracker could only guess."""
-        x = self._features(cells)
-        if not self._tracker.determines(x):
-            return math.nan, math.nan
-        mean, scale, freedom = self._tracker.distribution(x)
-        return mean, scale * float(t_critical(level, freedom))
-
-    def learn(self, cells: Row) -> list[Row]:
-        """Returns the earlier rows whose time has now proved false."""
-        formula, target = self.formula, self.formula.targets[0]
-        y = cells[target] if self.model.targets else {target: cells[target]}
-        w, t = cells.get(formula.weight, 1.0), cells.get(formula.time)
-        if t is None:
-            self.model.update(self._features(cells), y, w)
-            return []
-        dropped = self.guard.update(self._features(cells), y, w, t)
-        return [x | {formula.time: time} for x, _, _, time in dropped]
-
-
-class _KeyRows(Screening):
     def process(self, element: Any, timestamp: Any = beam.DoFn.TimestampParam) -> Iterator[Any]:
-        key, value = self._split(element)
-        if (row := as_row(value)) is None:
-            yield self._reject(value, None, key)
+        pair_key, value = self._split(element)
+        self._require_stamp_for_windows(value, timestamp)
+        row = as_row(value)
+        if row is None:
+            yield self._reject_other(pair_key, value)
             return
-        if self._formula.live and not is_stamped(timestamp):
+        if self._is_live and not is_stamped(timestamp):
             raise ValueError("state expires by event time, and these rows have no timestamps")
         try:
-            if self._formula.live:
+            if self._is_live:
                 check_not_ahead(float(timestamp), None)
-            text, cells = self._check(key, row, timestamp)
+            (key, _), cells = self._check(pair_key, row, timestamp)
         except DataError as error:
-            yield self._reject(row, error, key)
-        else:
-            yield text or NO_KEY, (row, cells)
+            yield self._reject_row(pair_key, row, error)
+            return
+        shuffle_key = NO_KEY if key is None else meaning_text(key)
+        yield shuffle_key, (key_text(key), row, cells)
 
 
 class _Score(beam.DoFn):
@@ -114,22 +92,36 @@ class _Score(beam.DoFn):
     RECENT = userstate.BagStateSpec("recent", beam.coders.FastPrimitivesCoder())
     EXPIRY = userstate.TimerSpec("expiry", beam.TimeDomain.WATERMARK)
 
-    def __init__(self, formula: Formula, level: float, lifetime: float, timers: bool) -> None:
+    def __init__(
+        self, description: Description, level: float, lifetime: float, *, sets_timers: bool
+    ) -> None:
         super().__init__()
-        self._formula, self._level, self._lifetime = formula, level, lifetime
-        self._sets_timers, self._outcomes = timers, Outcomes()
+        self._description = replace(description, keys=())
+        self._level = level
+        self._lifetime = lifetime
+        self._sets_timers = sets_timers
+        self._outcomes = Outcomes()
 
     def setup(self) -> None:
-        self._learners: dict[str, _Learner] = {}
+        self._row_screen = RowScreen(self._description)
+        self._learners: dict[str, Learner] = {}
         worker = uuid.uuid4().hex
-        self._versions = (f"{worker}{at}" for at in count())
+        self._versions = (f"{worker}{number}" for number in count())
 
-    def _restore(self, saved: bytes | None, recent: Any) -> _Learner:
-        model = from_bytes(saved) if saved else Accumulator(**self._formula.model_options)
-        learner = _Learner(self._formula, model)
+    def _restore(self, snapshot: bytes | None, recent: Iterable[RawRow]) -> Learner:
+        learner = Learner(self._row_screen.schema, snapshot)
         for cells in recent:
-            learner.learn(cells)
+            learner.learn(self._row_screen.parts(cells))
         return learner
+
+    def _keep(self, learner: Learner) -> str:
+        """Keep a model for its key's next row, under a new version."""
+        version = next(self._versions)
+        self._learners[version] = learner
+        if len(self._learners) > _MOST_CACHED:
+            oldest = next(iter(self._learners))
+            del self._learners[oldest]
+        return version
 
     def process(
         self,
@@ -141,47 +133,42 @@ class _Score(beam.DoFn):
         recent: Any = beam.DoFn.StateParam(RECENT),  # noqa: B008
         expiry: Any = beam.DoFn.TimerParam(EXPIRY),  # noqa: B008
     ) -> Iterator[Any]:
-        text, (row, cells) = pair
-        if text == NO_KEY:
-            yield Forecast(None, row, *[math.nan] * 4)
+        _, (own_key, row, cells) = pair
+        key = key_from_text(own_key)
+        if key is None:
+            yield Forecast(None, row, math.nan, math.nan, math.nan, math.nan)
             return
+
         moment = float(timestamp)
-        version, waiting, latest = head.read() or _NEW
+        version, rows_since_snapshot, latest = head.read() or _NEW_HEAD
         if version and moment > latest + self._lifetime:  # whether or not the timer has fired yet
             self.expire(head, snapshot, recent)
-            version, waiting, latest = _NEW
+            version, rows_since_snapshot, latest = _NEW_HEAD
         learner = self._learners.pop(version, None) or self._restore(snapshot.read(), recent.read())
+
+        parts = self._row_screen.parts(cells)
+        forecast, margin, residual = learner.predict(parts, self._level)
         try:
-            forecast, margin = learner.predict(cells, self._level)
-        except DataError:  # a column whose values so far are too tiny to square
-            forecast = margin = math.nan
-        try:
-            false_rows = learner.learn(cells)
+            false_rows = learner.learn(parts)
         except DataError as error:  # one level too many
-            yield self._outcomes.reject(Rejected(row, str(error), key_from_text(text)))
+            yield self._outcomes.reject(Rejected(row, str(error), key=key))
             return
         for false_row in false_rows:
-            yield self._outcomes.reject(Rejected(false_row, _FALSE_TIME, key_from_text(text)))
-        waiting += 1
-        # A snapshot would lack the rows that the guard holds back.
-        if waiting < _ROWS_PER_SNAPSHOT or learner.guard.is_holding_back:
-            recent.add(cells)
-        else:
-            waiting = 0
-            snapshot.write(learner.model.to_bytes())
+            yield self._outcomes.reject(Rejected(false_row, _FALSE_TIME, key=key))
+
+        rows_since_snapshot += 1
+        if rows_since_snapshot >= _ROWS_PER_SNAPSHOT and learner.can_snapshot:
+            rows_since_snapshot = 0
+            snapshot.write(learner.snapshot())
             recent.clear()
+        else:
+            recent.add(cells)
         if self._sets_timers and moment > latest:
-            due, end = moment + self._lifetime, window.max_timestamp()
+            due = moment + self._lifetime
+            end = window.max_timestamp()
             expiry.set(Timestamp(due) if due < float(end) else end)
-        version = next(self._versions)
-        head.write((version, waiting, max(latest, moment)))
-        self._learners[version] = learner
-        if len(self._learners) > _MOST_CACHED:
-            del self._learners[next(iter(self._learners))]
-        residual = cells[self._formula.targets[0]] - forecast
-        yield Forecast(
-            key_from_text(text), row, forecast, forecast - margin, forecast + margin, residual
-        )
+        head.write((self._keep(learner), rows_since_snapshot, max(latest, moment)))
+        yield Forecast(key, row, forecast, forecast - margin, forecast + margin, residual)
 
     @userstate.on_timer(EXPIRY)
     def expire(
@@ -205,7 +192,8 @@ class PredictThenLearn(beam.PTransform):
     Args:
         level: That of the prediction interval, which is for a row of weight 1.
         expire_after: On a live source, a key's model is dropped after this long with no row.
-            The other arguments are those of `FitPerKey`.
+        target, features, by, weight, time, time_unit, **options: As for `FitPerKey`, but with
+            one target.
 
     >>> with beam.Pipeline("FnApiRunner") as pipeline:
     ...     rows = [("a", {"x": x, "y": 1 + 2 * x}) for x in (1, 2, 3)]
@@ -224,15 +212,19 @@ class PredictThenLearn(beam.PTransform):
         by: Names | None = None,
         weight: str | None = None,
         time: str | None = None,
+        time_unit: str | None = None,
         level: float = 0.95,
         expire_after: Span = timedelta(days=7),
-        **options: Any,
+        **options: Unpack[ModelOptions],
     ) -> None:
         super().__init__()
         check_level(level)
-        self._formula = Formula(target, features, weight, time, by, **options)
-        self._level, self._lifetime = level, positive_span(expire_after, "expire_after")
-        if len(self._formula.targets) > 1:
+        self._description = describe(
+            target, features, options, weight=weight, time=time, time_unit=time_unit, by=by
+        )
+        self._level = level
+        self._lifetime = positive_span(expire_after, "expire_after")
+        if len(self._description.targets) > 1:
             raise ValueError("PredictThenLearn takes one target")
 
     def expand(self, rows: Any) -> Any:
@@ -244,13 +236,15 @@ class PredictThenLearn(beam.PTransform):
                 "global or fixed windows first; on a live source, expire_after= starts an idle "
                 "key afresh"
             )
-        formula = self._formula.for_input(live=not rows.is_bounded)
-        key_rows = beam.ParDo(_KeyRows(formula, in_pairs=not formula.by))
+        description = with_stamp_column(self._description)
+        key_rows = beam.ParDo(_KeyRows(description, rows, is_keyed=True))
         keyed = rows | "Screen" >> key_rows.with_outputs(REJECTED, main="good")
         keyed.good.element_type = beam.typehints.KV[str, Any]
+
+        is_live = not rows.is_bounded
+        lifetime = self._lifetime if is_live else math.inf
         # FnApiRunner, which DirectRunner may choose, fires event-time timers after every bundle.
-        timers = formula.live and not isinstance(rows.pipeline.runner, FnApiRunner | DirectRunner)
-        lifetime = self._lifetime if formula.live else math.inf
-        score = beam.ParDo(_Score(formula, self._level, lifetime, timers))
+        sets_timers = is_live and not isinstance(rows.pipeline.runner, FnApiRunner | DirectRunner)
+        score = beam.ParDo(_Score(description, self._level, lifetime, sets_timers=sets_timers))
         scored = keyed.good | "Score" >> score.with_outputs(REJECTED, main="good")
         return with_rejected(scored.good, (keyed[REJECTED], scored[REJECTED]) | beam.Flatten())

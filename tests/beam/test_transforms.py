@@ -141,7 +141,7 @@ def test_robust_errors_by_key(windowed):
 
 
 def test_more_keys_than_a_worker_holds(monkeypatch):
-    monkeypatch.setattr("streamols.beam.screening._MOST_KEYS", 2)
+    monkeypatch.setattr("streamols.beam.pre_combine._MOST_KEYS", 2)
     rows = random_rows(5000)
     for key, acc in over(rows, FitPerKey("y", ["x"], by="g")).values:
         assert_same_fit(acc, one_accumulator([row for row in rows if row["g"] == key]))

@@ -1,0 +1,63 @@
+"""One key's live model, which predicts a row and then learns it."""
+
+import math
+
+from streamols.data.dict_rows import RawRow
+from streamols.data.row_screen import RowParts
+from streamols.data.schema import Schema
+from streamols.data.values import to_number
+from streamols.errors import DataError
+from streamols.inference.figures import t_critical
+from streamols.models.accumulator import Accumulator
+from streamols.models.jumps import JumpGuard
+from streamols.models.model import from_bytes
+from streamols.models.tracker import Tracker
+from streamols.state.state import State
+
+_UNKNOWN = (math.nan, math.nan, math.nan)
+
+
+class Learner:
+    """An accumulator of one target, with a tracker for forecasts and a guard against false times.
+
+    Args:
+        schema: That of a model with no rows yet.
+        snapshot: What an earlier learner's `snapshot` gave, to go on from.
+    """
+
+    def __init__(self, schema: Schema, snapshot: bytes | None) -> None:
+        if snapshot:
+            self._model = from_bytes(snapshot)
+        else:
+            self._model = Accumulator.from_state(State.empty(schema))
+        self._description = schema.description
+        self._tracker = Tracker(self._model)
+        self._guard = JumpGuard(self._model)
+
+    def predict(self, row: RowParts, level: float) -> tuple[float, float, float]:
+        """The forecast, its margin and the residual; NaN where the tracker could only guess."""
+        try:
+            if not self._tracker.determines(row.x):
+                return _UNKNOWN
+            mean, scale, freedom = self._tracker.distribution(row.x)
+        except DataError:  # a column's values so far are too tiny to square
+            return _UNKNOWN
+        (target,) = self._description.targets
+        residual = to_number(row.y[target], target) - mean
+        return mean, scale * float(t_critical(level, freedom)), residual
+
+    def learn(self, row: RowParts) -> list[RawRow]:
+        """Learn a row, and return the earlier ones whose time has now proved false."""
+        if row.t is None:
+            self._model.update(row.x, row.y, row.w)
+            return []
+        dropped = self._guard.update(*row)
+        return [x | {self._description.time: time} for x, _, _, time in dropped]
+
+    @property
+    def can_snapshot(self) -> bool:
+        """False while the guard holds rows back, since a snapshot would lack them."""
+        return not self._guard.is_holding_back
+
+    def snapshot(self) -> bytes:
+        return self._model.to_bytes()
