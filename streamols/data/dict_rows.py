@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from streamols.data.description import Description
-from streamols.kernels.pyobjects.fields import Field, Fields
+from streamols.kernels.pyobjects.fields import EventField, FieldReader
 
 # A row's cells by the name of their column.
 RawRow = dict[Any, Any]
@@ -56,7 +56,9 @@ def table_of_dicts(
             kept_as_given.add(name)
         return math.nan
 
-    fields = Fields(Field(name, note_other_value, absent.get(name, math.nan)) for name in numeric)
+    fields = FieldReader(
+        EventField(name, note_other_value, absent.get(name, math.nan)) for name in numeric
+    )
     table = dict(zip(numeric, fields.read(dicts).T, strict=True))
     for name in kept_as_given:
         default = absent.get(name)
