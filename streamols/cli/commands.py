@@ -1,15 +1,13 @@
-"""The commands and their help. Each imports what it needs only when it runs."""
+"""The commands and their help. The work is imported only when one runs, so --help is quick."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import Any
-
 import click
 
-from streamols import __version__
-from streamols.cli import flags
-from streamols.cli.flags import option, take
+from streamols import __version__, flags
+from streamols.cli.options import options, with_hyphens
+
+_sources = click.argument("sources", nargs=-1, metavar="SOURCE...")
 
 
 def _examples(*lines: str) -> str:
@@ -17,7 +15,11 @@ def _examples(*lines: str) -> str:
 
 
 @click.group(
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "max_content_width": 100,
+        "token_normalize_func": with_hyphens,
+    },
     epilog=_examples(
         "fit weather.csv -y humid -x temp,dewp,origin",
         "fit logs/ -y latency -x 'size_*' --state model.ols",
@@ -33,13 +35,6 @@ def streamols() -> None:
     """
 
 
-def _spec(given: dict[str, Any]) -> Any:
-    from streamols.cli.spec import Spec
-
-    given["features"] = given["features"] or ("*",)
-    return Spec.from_flags(**{k: given.pop(k) for k in Spec.__dataclass_fields__ if k in given})
-
-
 @streamols.command(
     epilog=_examples(
         "fit weather.csv -y humid -x temp,dewp,origin",
@@ -49,48 +44,18 @@ def _spec(given: dict[str, Any]) -> Any:
         "fit kafka://localhost:9092/trips -y fare -x miles --state trips.ols",
     )
 )
-@flags.sources
-@flags.model
-@option("--robust", is_flag=True, help="Heteroskedasticity-robust errors (HC1).")
-@option("--state", metavar="PATH", help="Continue from this state, and checkpoint to it.")
-@option(
-    "--checkpoint",
-    type=click.FloatRange(0),
-    default=2.0,
-    metavar="SECONDS",
-    help="Time between checkpoints (2).",
-)
-@flags.solving
-@flags.inference
-@flags.output
-@flags.plot
-@flags.reading
-def fit(sources: tuple[str, ...], state: str | None, checkpoint: float, **given: Any) -> int:
+@_sources
+@options(flags.TARGET, flags.FEATURES, flags.TIME, *flags.MODEL, flags.ROBUST, *flags.CHECKPOINTS)
+@options(*flags.ESTIMATOR, flags.LEVEL, *flags.INFERENCE, *flags.OUTPUT, flags.PLOT, *flags.SOURCES)
+def fit(sources: tuple[str, ...], **values: object) -> int:
     """Fit a model in one pass over the sources.
 
     With --state, the same command can be run again after any interruption, and every row counts
     exactly once. Ctrl-C saves and prints the fit so far.
     """
-    from streamols.cli.learning import learn
-    from streamols.cli.report import Report
-    from streamols.cli.solving import Method
-    from streamols.sources.settings import Settings
+    from streamols.cli import actions
 
-    method, report, settings = (
-        take(Method, given),
-        take(Report, given),
-        replace(take(Settings, given), spell=flags.as_flag),
-    )
-    report.check(
-        method, grouped=bool(given["by"]) and not method.key, decays=bool(given["half_life"])
-    )
-    report.refuse_to_overwrite([*sources, state])
-    spec = method.prepared(_spec(given))
-    saved, status = learn(
-        sources, spec, settings, state, checkpoint, lambda saved: report.preview(saved, method)
-    )
-    report.give(saved, method)
-    return status
+    return actions.fit(sources, values)
 
 
 @streamols.command(
@@ -101,34 +66,23 @@ def fit(sources: tuple[str, ...], state: str | None, checkpoint: float, **given:
     )
 )
 @click.argument("state")
-@option("-y", "--target", metavar="COLUMN", help="Another column as the target.")
-@flags.names("-x", "--features", help="A sub-model's features, or patterns.")
-@option("--robust", is_flag=True, help="Insist on robust errors (HC1).")
-@flags.solving
-@flags.inference
-@flags.output
-@flags.plot
-def show(state: str, **given: Any) -> None:
-    """Solve a saved state, or a sub-model of it."""
-    from streamols.cli.report import Report
-    from streamols.cli.solving import Method
-    from streamols.cli.states import Saved
+@options(*flags.SAVED_STATE, flags.ROBUST, *flags.ESTIMATOR, flags.LEVEL, *flags.INFERENCE)
+@options(*flags.OUTPUT, flags.PLOT)
+def show(state: str, **values: object) -> None:
+    """Print what fit printed for a saved state, or solve it in another way."""
+    from streamols.cli import actions
 
-    report = take(Report, given)
-    report.refuse_to_overwrite([state])
-    report.give(Saved.open(state), Method.for_state(given))
+    actions.show(state, values)
 
 
 @streamols.command(epilog=_examples("merge january.ols february.ols -o winter.ols"))
 @click.argument("states", nargs=-1, required=True, metavar="STATE...")
-@option("-o", "--output", required=True, metavar="PATH", help="Where to save the merged state.")
+@options(flags.MERGED_STATE)
 def merge(states: tuple[str, ...], output: str) -> None:
     """Add up states that were fitted on different rows."""
-    from streamols.cli.states import merge_states
-    from streamols.cli.terminal import tell
+    from streamols.cli import actions
 
-    rows = merge_states(states, output).model.nobs
-    tell(f"{output}: {rows:,.0f} rows from {len(states)} state{'s' * (len(states) > 1)}")
+    actions.merge(states, output)
 
 
 @streamols.command(
@@ -138,31 +92,14 @@ def merge(states: tuple[str, ...], output: str) -> None:
     )
 )
 @click.argument("state")
-@flags.sources
-@option("-y", "--target", metavar="COLUMN", help="Another column as the target.")
-@flags.names("-x", "--features", help="A sub-model's features, or patterns.")
-@option("--mean", is_flag=True, help="Intervals for the mean, not for a new outcome.")
-@option("--weight", metavar="COLUMN", help="The new rows' precision weights.")
-@flags.keep
-@flags.solving
-@flags.output
-@flags.reading
-def predict(state: str, sources: tuple[str, ...], **given: Any) -> int:
+@_sources
+@options(*flags.SAVED_STATE, *flags.PREDICTION, flags.KEEP, *flags.ESTIMATOR, flags.LEVEL)
+@options(*flags.OUTPUT, *flags.SOURCES)
+def predict(state: str, sources: tuple[str, ...], **values: object) -> int:
     """Predict each row of the sources, with an interval."""
-    from streamols.cli.predicting import predict
-    from streamols.cli.solving import Method
-    from streamols.cli.states import Saved
-    from streamols.cli.tables import Destination
-    from streamols.sources.settings import Settings
+    from streamols.cli import actions
 
-    settings, destination = (
-        replace(take(Settings, given), spell=flags.as_flag),
-        take(Destination, given),
-    )
-    destination.refuse_to_overwrite([state, *sources])
-    return predict(
-        Saved.open(state), sources, Method.for_state(given), settings, destination, **given
-    )
+    return actions.predict(state, sources, values)
 
 
 @streamols.command(
@@ -171,25 +108,11 @@ def predict(state: str, sources: tuple[str, ...], **given: Any) -> int:
         "rolling weather.csv -y humid -x temp --by origin --time ts --duration 7d --plot p.png",
     )
 )
-@flags.sources
-@option("--window", type=click.IntRange(1), metavar="N", help="Use the last N rows.")
-@option("--duration", type=flags.span, metavar="SPAN", help="Use the last 7d, say, of --time.")
-@option("--min-rows", type=click.IntRange(0), metavar="N", help="The rows that a fit needs.")
-@flags.model
-@flags.reference
-@flags.keep
-@flags.output
-@flags.plot
-@flags.reading
-def rolling(sources: tuple[str, ...], **given: Any) -> int:
+@_sources
+@options(*flags.WINDOW, flags.TARGET, flags.FEATURES, flags.TIME, *flags.MODEL, flags.REFERENCE)
+@options(flags.KEEP, *flags.OUTPUT, flags.PLOT, *flags.SOURCES)
+def rolling(sources: tuple[str, ...], **values: object) -> int:
     """Give the fit after every row, and its forecast from earlier rows."""
-    from streamols.cli.rolling import Rolling
-    from streamols.cli.tables import Destination
-    from streamols.sources.settings import Settings
+    from streamols.cli import actions
 
-    settings, destination = (
-        replace(take(Settings, given), spell=flags.as_flag),
-        take(Destination, given),
-    )
-    destination.refuse_to_overwrite(sources)
-    return Rolling(_spec(given), **given).run(sources, settings, destination)
+    return actions.rolling(sources, values)

@@ -1,196 +1,226 @@
-"""A solved state as a table, as JSON, as a file and as a picture."""
+"""A solved model as a table, as JSON, as a file and as a picture."""
 
 from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Hashable
+from dataclasses import dataclass
+from importlib import import_module
 
 import polars as pl
 
 import streamols as so
-from streamols.cli.solving import Method
-from streamols.cli.states import Saved
-from streamols.cli.tables import Destination, cell_text
+from streamols.analyses.by_method import solve_by_method
+from streamols.cli.destination import Destination, cell_text
 from streamols.cli.terminal import tell
+from streamols.data.method import Method
+from streamols.flags import spell
+from streamols.models.accumulator import Accumulator
+from streamols.models.grouped import Grouped
+from streamols.models.model import Model
+from streamols.results.fit import Fit
+from streamols.results.group_fits import GroupFits
 from streamols.results.summary import Summary
 from streamols.text import json_ready, number, p_value, printable
 
 _PREVIEW_GROUPS = 8
-_POOLING = {"absorb": "Fixed effects", "cluster": "Clustered by"}
+_POOLING_LABELS = {"absorb": "Fixed effects", "cluster": "Clustered by"}
+
+
+def has_room_for_tests(destination: Destination) -> bool:
+    """Whether each group can have its own tests. A table of groups has no place for them."""
+    return destination.as_json and not destination.output
 
 
 @dataclass(frozen=True)
-class Report(Destination):
-    level: float = 0.95
-    tests: tuple[str, ...] = ()
-    anova: bool = False
-    vif: bool = False
-    sequential: bool = False
+class Report:
+    """`method` says what is shown, and `plot` is the file to draw it in."""
+
+    method: Method
+    destination: Destination
     plot: str | None = None
 
-    def check(self, method: Method, *, grouped: bool, decays: bool) -> None:
-        """Refuse what cannot be given, before any row is read."""
-        asked = {"--test": self.tests, "--anova": self.anova, "--vif": self.vif}
-        for flag, is_on in (asked | {"--sequential": self.sequential}).items():
-            if is_on and method.is_penalised:
-                raise ValueError(f"{flag} cannot be combined with {method.flags[0]}")
-            if is_on and grouped and (self.output or not self.as_json):
-                raise ValueError(f"with --by, {flag} needs --json and cannot go to -o")
-        if self.sequential and (self.anova or decays):
-            other = "--anova" if self.anova else "--half-life"
-            raise ValueError(f"--sequential cannot be combined with {other}")
+    def check(self, *, grouped: bool) -> None:
+        """Refuse what cannot be shown. `fit` asks before it reads any row."""
+        if grouped and not has_room_for_tests(self.destination):
+            for option in ("tests", "anova", "vif", "sequential"):
+                if getattr(self.method, option):
+                    raise ValueError(f"with --by, {spell(option)} needs --json and cannot go to -o")
         if self.plot:
-            from streamols import plot  # noqa: F401  (if it is missing, it says what to install)
+            import_module("streamols.plot")  # if its library is missing, it says what to install
 
-    def preview(self, saved: Saved, method: Method) -> str:
+    def preview(self, model: Accumulator | Grouped | None) -> str:
         """The table of a live stream."""
-        if saved.model is None:
+        if model is None:
             return "Waiting for rows."
         try:
-            solved = method.solve(saved.model)
-            if isinstance(solved, Mapping):
-                return self._groups_text(solved, saved, _PREVIEW_GROUPS)
-            return self._text(solved, saved, method)
+            solved = solve_by_method(model, self.method, spell=spell)
+            if isinstance(solved, GroupFits):
+                return self._groups_text(model, solved, _PREVIEW_GROUPS)
+            return self._text(model, solved)
         except ValueError as error:  # such as a reference level that is yet to come
             return printable(f"No fit yet: {error}")
 
-    def give(self, saved: Saved, method: Method) -> None:
-        if saved.spec and not saved.model.targets:  # with no rows, only the flags know its name
-            method = replace(method, sub_target=saved.spec.target)
-        solved = method.solve(saved.model)
-        grouped = isinstance(solved, Mapping)
-        self.check(method, grouped=grouped, decays=bool(saved.model.description.half_life))
-        if grouped:
-            self._give_groups(solved, saved)
-        elif self.as_json:
+    def give(self, model: Model, solved: Fit | GroupFits) -> None:
+        self.check(grouped=isinstance(solved, GroupFits))
+        if isinstance(solved, GroupFits):
+            self._print_groups(model, solved)
+        elif self.destination.as_json:
             _print_json(
-                self._figures(solved) | _pooling_keys(method) | {"n_bad": saved.ledger.n_bad}
+                self._figures(solved) | self._pooling_keys() | {"n_bad": model.ledger.n_bad}
             )
         else:
-            _print(self._text(solved, saved, method))
-        if self.output:
-            Destination(self.output).write([self._frame(solved)], live=False)
+            _print(self._text(model, solved))
+        if self.destination.output:
+            self.destination.write([self._frame(solved)])
         if self.plot:
             from streamols import plot
 
-            plot.coefficients(solved, self.plot, level=self.level, sequential=self.sequential)
+            method = self.method
+            plot.coefficients(solved, self.plot, level=method.level, sequential=method.sequential)
 
-    def _frame(self, solved: Any) -> pl.DataFrame:
-        frame = solved.to_frame(level=self.level)
-        if not self.sequential:
+    def _frame(self, solved: Fit | GroupFits) -> pl.DataFrame:
+        frame = solved.to_frame(level=self.method.level)
+        if isinstance(solved, GroupFits) or not self.method.sequential:
             return frame
-        low, high = map(pl.Series, zip(*solved.conf_int(self.level, True).values(), strict=True))
+        low, high = zip(*solved.conf_int(self.method.level, True).values(), strict=True)
         p_values = pl.Series(solved.sequential_pvalues.values())
-        return frame.with_columns(pvalue=p_values, low=low, high=high)
+        return frame.with_columns(pvalue=p_values, low=pl.Series(low), high=pl.Series(high))
 
-    def _text(self, fit: Any, saved: Saved, method: Method) -> str:
-        summary = fit.summary(self.level, self.sequential)
-        parts = ["\n".join([summary, *_pooling_note(method), *_bad_rows(saved)])]
-        for text in self.tests:
-            test = fit.test(text)
-            line = f"Test of {text}: {test}"
-            if self.sequential:
-                figures = line.rpartition(", p: ")[0]
-                line = f"{figures}, sequential p: {p_value(test.sequential_pvalue)}"
-            parts.append(printable(line))
-        if self.anova:
+    def _pooling_keys(self) -> dict[str, str]:
+        keys = {"absorb": self.method.absorb, "cluster": self.method.cluster}
+        return {option: key for option, key in keys.items() if key}
+
+    def _text(self, model: Model, fit: Fit) -> str:
+        method = self.method
+        lines: list[str] = [fit.summary(method.level, method.sequential)]
+        if keys := self._pooling_keys():
+            notes = [f"{_POOLING_LABELS[option]}: {key}." for option, key in keys.items()]
+            lines.append(printable(" ".join(notes)))
+        parts = ["\n".join(lines + _bad_rows_note(model))]
+        parts += [self._test_text(fit, hypothesis) for hypothesis in method.tests]
+        if method.anova:
             parts.append(so.anova(fit).summary())
-        if self.vif:
+        if method.vif:
             table = [["", "VIF"], *([term, number(value)] for term, value in fit.vif.items())]
             parts.append(Summary.of("Variance inflation factors", [], table, []))
         return "\n\n".join(parts)
 
-    def _figures(self, fit: Any) -> dict[str, Any]:
-        figures = fit.to_dict(self.level, self.sequential)
-        for text in self.tests:
-            test = fit.test(text)
-            peeking = {"pvalue": test.sequential_pvalue} if self.sequential else {}
-            figures.setdefault("tests", {})[text] = test.to_dict() | json_ready(peeking)
-        if self.anova:
+    def _test_text(self, fit: Fit, hypothesis: str) -> str:
+        test = fit.test(hypothesis)
+        line = f"Test of {hypothesis}: {test}"
+        if self.method.sequential:
+            without_p = line.rpartition(", p: ")[0]
+            line = f"{without_p}, sequential p: {p_value(test.sequential_pvalue)}"
+        return printable(line)
+
+    def _figures(self, fit: Fit) -> dict[str, object]:
+        method = self.method
+        figures = fit.to_dict(method.level, method.sequential)
+        for hypothesis in method.tests:
+            test = fit.test(hypothesis)
+            test_figures = test.to_dict()
+            if method.sequential:
+                test_figures["pvalue"] = json_ready(test.sequential_pvalue)
+            figures.setdefault("tests", {})[hypothesis] = test_figures
+        if method.anova:
             figures["anova"] = so.anova(fit).to_dict()
-        if self.vif:
+        if method.vif:
             figures["vif"] = json_ready(fit.vif)
         return figures
 
-    def _give_groups(self, fits: Any, saved: Saved) -> None:
-        if not (self.as_json or self.output):
-            _print(self._groups_text(fits, saved, None))
+    def _print_groups(self, model: Model, fits: GroupFits) -> None:
+        if self.destination.as_json:
+            self._print_groups_as_json(model, fits)
+        elif not self.destination.output:
+            _print(self._groups_text(model, fits))
             return
-        if self.tests and fits:  # a hypothesis that no group can test is a mistake
-            self._refuse_if_untestable(fits)
-        for key, fit in fits.items() if self.as_json else ():
-            parts = key if isinstance(key, tuple) else (key,)
-            if len(parts) == len(saved.keys):
-                key = dict(zip(map(str, saved.keys), parts, strict=True))
+        for note in _skipped_rows_notes(model):
+            tell(note)
+
+    def _print_groups_as_json(self, model: Model, fits: GroupFits) -> None:
+        if self.method.tests:
+            self._refuse_if_no_group_can_test(fits)
+        for key, fit in fits.items():
             try:
                 figures = self._figures(fit)
             except ValueError as error:  # one group's lack of a term does not fail the others
-                figures = fit.to_dict(self.level, self.sequential) | {"tests_error": str(error)}
-            _print_json({"key": key} | figures)
-        for note in _group_notes(saved):
-            tell(note)
+                figures = fit.to_dict(self.method.level, self.method.sequential)
+                figures["tests_error"] = str(error)
+            _print_json({"key": _with_column_names(model, key)} | figures)
 
-    def _refuse_if_untestable(self, fits: Any) -> None:
-        errors: list[ValueError] = []
+    def _refuse_if_no_group_can_test(self, fits: GroupFits) -> None:
+        first_error = None
         for fit in fits.values():
             try:
                 self._figures(fit)
                 return
             except ValueError as error:
-                errors = errors or [error]
-        raise errors[0]
+                first_error = first_error or error
+        if first_error is not None:
+            raise first_error
 
-    def _groups_text(self, fits: Any, saved: Saved, most: int | None) -> str:
-        title = f"One fit for each {', '.join(map(str, saved.keys)) or 'key'}"
+    def _groups_text(self, model: Model, fits: GroupFits, most_groups: int | None = None) -> str:
+        title = f"One fit for each {', '.join(map(str, model.description.keys)) or 'key'}"
+        notes = _skipped_rows_notes(model)
         if not fits:
-            return "\n".join(map(printable, [f"{title}: no groups.", *_group_notes(saved)]))
-        frame, first = fits.to_frame(level=self.level), next(iter(fits.values()))
-        keys = frame.columns[: frame.columns.index("term")]
-        frame = frame.sort(keys, maintain_order=True).drop("n_missing", "tvalue")
-        frame = frame if frame["reason"].count() else frame.drop("reason")
-        if most and self.sequential:  # these would be the ordinary ones
+            return "\n".join(map(printable, [f"{title}: no groups.", *notes]))
+        first = next(iter(fits.values()))
+        counts = f"Groups: {len(fits):,}. Standard errors: {first.cov_type or 'none'}."
+        if first.cov_type:
+            counts += f" Intervals: {self.method.level * 100:g}%."
+        heading = f"{first.method}: {first.target}. {title}"
+        return Summary.of(heading, [], self._groups_table(fits, most_groups), [counts, *notes])
+
+    def _groups_table(self, fits: GroupFits, most_groups: int | None) -> list[list[str]]:
+        """A row for each term of each group. What holds for a whole group is shown only once."""
+        frame = fits.to_frame(level=self.method.level)
+        key_columns = frame.columns[: frame.columns.index("term")]
+        frame = frame.sort(key_columns, maintain_order=True).drop("n_missing", "tvalue")
+        if not frame["reason"].count():
+            frame = frame.drop("reason")
+        if self.method.sequential:  # these would be the ordinary ones
             frame = frame.drop("pvalue", "low", "high")
-        table, previous = [frame.columns], None
-        for row in (frame.head(most * len(fits.terms)) if most else frame).iter_rows(named=True):
-            key = [row[name] for name in keys]
+        if most_groups:
+            frame = frame.head(most_groups * len(fits.terms))
+
+        table = [frame.columns]
+        previous_key = None
+        for row in frame.iter_rows(named=True):
+            key = [row[name] for name in key_columns]
             if "pvalue" in row:
                 row["pvalue"] = p_value(row["pvalue"])
-            if key == previous:
-                row |= dict.fromkeys({*keys, "nobs", "r2", "reason"} & row.keys())
+            if key == previous_key:
+                row |= dict.fromkeys({*key_columns, "nobs", "r2", "reason"} & row.keys())
             table.append(list(map(cell_text, row.values())))
-            previous = key
-        note = f"Groups: {len(fits):,}. Standard errors: {first.cov_type or 'none'}."
-        note += f" Intervals: {self.level * 100:g}%." * bool(first.cov_type)
-        heading = f"{first.method}: {first.target}. {title}"
-        return Summary.of(heading, [], table, [note, *_group_notes(saved)])
+            previous_key = key
+        return table
 
 
-def _pooling_keys(method: Method) -> dict[str, str]:
-    keys = {"absorb": method.absorb, "cluster": method.cluster}
-    return {flag: key for flag, key in keys.items() if key}
+def _with_column_names(model: Model, key: Hashable) -> object:
+    """A key as a mapping of column to value, if its columns have names."""
+    names = model.description.keys
+    parts = key if isinstance(key, tuple) else (key,)
+    if len(parts) != len(names):
+        return key
+    return dict(zip(map(str, names), parts, strict=True))
 
 
-def _pooling_note(method: Method) -> list[str]:
-    note = " ".join(f"{_POOLING[flag]}: {key}." for flag, key in _pooling_keys(method).items())
-    return [printable(note)] if note else []
+def _bad_rows_note(model: Model) -> list[str]:
+    n_bad = model.ledger.n_bad
+    return [f"Bad rows skipped: {n_bad:,}."] if n_bad else []
 
 
-def _bad_rows(saved: Saved) -> list[str]:
-    return [f"Bad rows skipped: {saved.ledger.n_bad:,}."] if saved.ledger.n_bad else []
-
-
-def _group_notes(saved: Saved) -> list[str]:
+def _skipped_rows_notes(model: Model) -> list[str]:
     """What a single fit's summary would say of skipped rows, over all the groups."""
-    model, notes = saved.model, []
+    notes = []
     if model.n_missing:
         causes = ", ".join(f"{name} ({count:,})" for name, count in model.missing.items())
         notes.append(f"Rows missing: {model.n_missing:,}, for want of {causes}.")
     if model.n_late:
         notes.append(f"Rows too late: {model.n_late:,.0f}.")
-    return notes + _bad_rows(saved)
+    return notes + _bad_rows_note(model)
 
 
 def _print(text: str) -> None:
@@ -198,5 +228,5 @@ def _print(text: str) -> None:
     print(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
-def _print_json(figures: dict[str, Any]) -> None:
+def _print_json(figures: dict[str, object]) -> None:
     print(json.dumps(figures, default=str, allow_nan=False))

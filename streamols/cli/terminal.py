@@ -5,15 +5,19 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Callable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 from streamols.text import printable
 
-_QUIET_SECONDS, _REFRESH_SECONDS = 0.5, 0.25
+if TYPE_CHECKING:
+    from rich.live import Live
+
+_QUIET_SECONDS = 0.5
+_REFRESH_SECONDS = 0.25
 
 
-def tell(message: str, about: str = "") -> None:
-    print(printable(f"{about}: {message}" if about else message), file=sys.stderr, flush=True)
+def tell(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
 
 
 class Display:
@@ -22,12 +26,14 @@ class Display:
     def __init__(
         self, total: int | None, table: Callable[[], str] | None = None, *, hidden: bool = False
     ) -> None:
-        self._total, self._table = total, table
+        self._total = total
+        self._table = table
         self._shown = sys.stderr.isatty() and not hidden
         self._start = time.monotonic()
         self._due = self._start + _QUIET_SECONDS
-        self._rows = self._bytes = 0
-        self._live: Any = None
+        self._rows = 0
+        self._bytes = 0
+        self._live: Live | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -36,7 +42,7 @@ class Display:
         if self._live:
             self._live.stop()
 
-    def advance(self, rows: int = 0, size: int = 0) -> None:
+    def advance(self, rows: int, size: int) -> None:
         self._rows += rows
         self._bytes += size
         if self._shown and (now := time.monotonic()) >= self._due:
@@ -58,9 +64,11 @@ class Display:
             self._live.start()
         status = f"{self._rows:,} rows, {self._rows / seconds:,.0f} a second"
         if self._table:
-            view: Any = Group(Text(self._table(), no_wrap=True), Text(f"{status}. Ctrl-C stops."))
-        else:
-            share = f"{min(self._bytes / self._total, 1):4.0%} " if self._total else ""
-            view = Table.grid(padding=(0, 1))
-            view.add_row(ProgressBar(self._total, self._bytes, width=30), Text(share + status))
+            table = Text(self._table(), no_wrap=True)
+            self._live.update(Group(table, Text(f"{status}. Ctrl-C stops.")), refresh=True)
+            return
+        if self._total:
+            status = f"{min(self._bytes / self._total, 1):4.0%} {status}"
+        view = Table.grid(padding=(0, 1))
+        view.add_row(ProgressBar(self._total, self._bytes, width=30), Text(status))
         self._live.update(view, refresh=True)

@@ -62,6 +62,15 @@ def test_summaries_and_json_name_their_keys(cli):
     assert cli.lines(f"{command} --by g")[0]["key"] == {"g": 0}
 
 
+def test_the_spellings_of_the_beam_jobs_work_too(cli):
+    write_rows(SECONDS * 1000)
+    command = f"fit {MODEL} --weight g"
+    usual = cli.ok(f"{command} --frequency --no-intercept --half-life 7d --time-unit ms")
+    other = cli.ok(f"{command} --weights frequency --no_intercept --half_life=7d --time_unit ms")
+    assert usual == other != cli.ok(f"{command} --no-intercept --half-life 7d --time-unit ms")
+    assert "--weights precision" in cli.error(f"{command} --frequency --weights precision")
+
+
 def test_a_value_may_be_repeated(cli):
     write_rows(DAYS)
     assert cli.json(f"fit {MODEL} -y y --level 0.9 --level .90 --json")["nobs"] == 20

@@ -137,3 +137,14 @@ def test_a_file_with_only_bad_rows_is_a_failure(cli, command):
     Path("bad.csv").write_text("x,y\n1,2,3\n2,4,6\n")
     cli.ok("fit good.csv -y y --state s")
     assert "no row is usable" in cli.error(f"{command} bad.csv --skip-bad")
+
+
+@pytest.mark.parametrize("command", ["predict s", "rolling -y y -x x --window 2"])
+@pytest.mark.parametrize(("row", "column"), [("inf,1,1", "x"), ("1,1,-1", "w")])
+def test_a_value_out_of_range_is_a_bad_row(cli, command, row, column):
+    Path("good.csv").write_text("x,y\n1,2\n2,4\n3,5\n")
+    Path("new.csv").write_text(f"x,y,w\n1,2,1\n{row}\n3,5,1\n")
+    cli.ok("fit good.csv -y y --state s")
+    command += " new.csv --weight w"
+    assert f"line 3, column '{column}'" in cli.error(command)
+    assert len(cli.lines(f"{command} --skip-bad")) == 2

@@ -1,0 +1,31 @@
+"""Which of the choices that a state saved still apply when it is opened again."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from streamols.data.method import Method
+from streamols.fitting.source_columns import as_text
+from streamols.models.model import Model
+from streamols.sources.selection import HeaderIndex
+
+
+def without_report(saved: Method) -> Method:
+    """Only the estimator, as a prediction needs it."""
+    return replace(without_tests(saved), level=Method.level)
+
+
+def without_tests(saved: Method) -> Method:
+    """Only the estimator and the level of its intervals."""
+    return replace(saved, tests=(), anova=False, vif=False, sequential=False)
+
+
+def for_sub_model(
+    saved: Method, model: Model, target: str | None, features: Sequence[str] | None
+) -> Method:
+    """Without the hypotheses about the whole model, or the references of absent features."""
+    if not target and not features:
+        return saved
+    names = as_text(model.features)
+    chosen = HeaderIndex(names).spelt(features or names)
+    reference = {name: level for name, level in saved.reference.items() if name in chosen}
+    return replace(saved, tests=(), reference=reference)
