@@ -104,3 +104,15 @@ def test_one_false_time_does_not_erase_a_model(false):
     assert len(later) == 150
     assert [each.residual for each in later] == pytest.approx([0] * len(later), abs=1e-9)
     assert [letter.row["t"] for letter in found.rejected] == [rows[false]["t"]] * bool(false)
+
+
+def test_windows_over_rows_with_no_timestamps_are_refused():
+    score = beam.WindowInto(FixedWindows(9)) | PredictThenLearn("y", ["x"])
+    with pytest.raises(ValueError, match="every row would fall in one window"):
+        over([("k", row) for row in B], score)
+
+
+def test_spellings_of_a_key_share_a_model_and_keep_their_type():
+    rows = [{"k": key, "x": t, "y": 1 + 2 * t, "t": t} for t, key in enumerate([7, 7, "7"])]
+    last = in_order(over(rows, PredictThenLearn("y", ["x"], by="k")))[-1]
+    assert (last.key, last.forecast) == ("7", pytest.approx(5))

@@ -1,3 +1,4 @@
+import datetime as dt
 import math
 
 import apache_beam as beam
@@ -8,7 +9,10 @@ from apache_beam.transforms.window import FixedWindows
 import streamols as so
 from streamols.beam import FitGlobally, FitPerKey, OLSModelHandler, ReadState, WriteState
 from streamols.river import OLSRegressor
+from streamols.state.ledger import Ledger
 from tests.beam.support import B, assert_same_fit, one_accumulator, over, random_rows, run
+
+DAY = dt.date(2024, 1, 31)
 
 
 def fit_onto(rows, old, new, fit, by=None):
@@ -87,3 +91,40 @@ def test_run_inference_by_key_with_intervals(tmp_path):
     margin = 3.182446305284263 * math.sqrt(0.8 * 1.2)
     assert found[1] == pytest.approx((4, 4 - margin, 4 + margin))
     assert all(map(math.isnan, found[2]))
+
+
+def test_a_state_names_its_columns(tmp_path):
+    options = {"weight": "w", "time": "t", "time_unit": "ms", "half_life": 9}
+    over(random_rows(9), FitPerKey("y", ["x"], by="g", **options) | WriteState(tmp_path / "fit"))
+    saved = so.load(tmp_path / "fit").description
+    assert (saved.targets, saved.keys) == (("y",), ("g",))
+    assert (saved.weight, saved.time, saved.time_unit) == ("w", "t", "ms")
+
+
+@pytest.mark.parametrize(("old_key", "new_key"), [(str(DAY), DAY), (DAY, str(DAY))])
+def test_a_saved_key_meets_the_rows_key_and_takes_its_type(tmp_path, old_key, new_key):
+    groups = so.Grouped(["x"])
+    for row in B[:2]:
+        groups.update(old_key, row, row["y"])
+    groups.save(tmp_path / "old")
+    rows = [row | {"day": new_key} for row in B[2:]]
+    fit_onto(rows, tmp_path / "old", tmp_path / "new", FitPerKey("y", ["x"], by="day"))
+    merged = so.load(tmp_path / "new")
+    assert list(merged) == [new_key]
+    assert_same_fit(merged[new_key], one_accumulator(B))
+
+
+@pytest.mark.parametrize(("saved_by", "by"), [(None, None), ("g", "g"), ("g", None)])
+def test_the_ledger_of_a_state_that_is_merged_onto_survives(tmp_path, saved_by, by):
+    def fit(keys):
+        return FitPerKey("y", ["x"], by=keys) if keys else FitGlobally("y", ["x"])
+
+    rows = random_rows(20)
+    over(rows[:10], fit(saved_by) | WriteState(tmp_path / "old"))
+    ledger = Ledger(states=("a digest",), n_rows=10)
+    model = so.load(tmp_path / "old")
+    model.add(None, ledger)
+    model.save(tmp_path / "old")
+    fit_onto(rows[10:], tmp_path / "old", tmp_path / "new", fit(by))
+    merged = so.load(tmp_path / "new")
+    assert (merged.ledger, merged.nobs) == (ledger, 20)

@@ -187,3 +187,30 @@ def test_only_a_bare_half_life_suits_milliseconds():
 def test_decay_without_times_asks_for_them(elements):
     with pytest.raises(ValueError, match="time="):
         over(elements, FitGlobally("y", ["x"], half_life=10))
+
+
+@PATHS
+def test_times_in_a_named_unit_become_seconds(windowed):
+    rows = random_rows(20)
+    in_milliseconds = [row | {"t": 1000 * row["t"]} for row in rows]
+    fit = FitGlobally("y", ["x"], time="t", time_unit="ms", half_life="5s")
+    (acc,) = over(in_milliseconds, after(fit, windowed)).values
+    assert_same_fit(acc, one_accumulator(rows, time="t", half_life=5))
+
+
+def test_a_time_from_the_timestamps_has_no_column():
+    (acc,) = over(B, after(FitGlobally("y", ["x"], half_life=5), windowed=True)).values
+    assert acc.description.columns == ("x", "y")
+
+
+@PATHS
+def test_a_key_keeps_its_type_and_meets_its_other_spelling(windowed):
+    pairs = [("7", B[0]), ("007", B[0]), (8, B[0]), ("8", B[1])]
+    fits = over(pairs, after(FitPerKey("y", ["x"]), windowed)).values
+    assert {key: acc.nobs for key, acc in fits} == {"7": 1, "007": 1, 8: 2}
+
+
+@PATHS
+def test_a_misspelt_weight_fails_a_batch_job(windowed):
+    with pytest.raises(ValueError, match="no row could be used: 'size' is missing"):
+        over(B, after(FitGlobally("y", ["x"], weight="size"), windowed))
