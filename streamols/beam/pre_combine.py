@@ -198,9 +198,7 @@ class SumBundle(_PreCombine):
             self._pair_keys.append(pair_key)
         rows = self._rows
         rows.append(element)
-        if len(rows) < ROWS_AT_ONCE:
-            return None
-        return self._flush()
+        return self._flush() if len(rows) >= ROWS_AT_ONCE else None
 
     def _take_many(self, pair_key: object, value: object) -> list[Output]:
         if is_table(value):

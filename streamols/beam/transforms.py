@@ -21,9 +21,8 @@ from streamols.data.names import Names
 def _fit(rows: beam.PCollection, description: Description, *, is_keyed: bool) -> beam.PCollection:
     """Screen the rows, and combine the good ones."""
     description = with_stamp_column(description)
-    fn: beam.CombineFn = OLSCombineFn.of_description(replace(description, keys=()))
-    if is_keyed:
-        fn = KeyedCombineFn(fn)
+    one_fit = OLSCombineFn.of_description(replace(description, keys=()))
+    fn = KeyedCombineFn(one_fit) if is_keyed else one_fit
 
     # Windows, triggers and decay by timestamp all need Beam to see each element.
     can_sum_bundles = rows.windowing.is_default() and description.time != STAMP
@@ -124,6 +123,6 @@ class FitPerKey(beam.PTransform):
         )
 
     def expand(self, rows: Any) -> Any:
-        fits = _fit(rows, self._description, is_keyed=True)
+        fits: Any = _fit(rows, self._description, is_keyed=True)
         fits.key_names = self._description.keys  # for `WriteState`
         return fits

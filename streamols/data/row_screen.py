@@ -9,8 +9,15 @@ from streamols.data.dict_rows import RawRow, absent_cells, table_of_dicts
 from streamols.data.keys import plain_key
 from streamols.data.roles import Roles
 from streamols.data.schema import TIME, WEIGHT, Draft, Schema, label_of
-from streamols.data.screen import AHEAD_OF_THE_CLOCK, Event, own_name, screen, screen_event
-from streamols.data.values import is_time, latest_live_time, to_number
+from streamols.data.screen import (
+    AHEAD_OF_THE_CLOCK,
+    Event,
+    event_time,
+    own_name,
+    screen,
+    screen_event,
+)
+from streamols.data.values import is_missing, is_time, latest_live_time, to_label, to_number
 from streamols.errors import DataError
 
 
@@ -69,6 +76,8 @@ class RowScreen:
         self._live = live
         absent = absent_cells(description)
         self._features = [(name, absent.get(name)) for name in description.features or ()]
+        numeric = map(label_of, self.schema.numbers)
+        self._numbers = [(name, absent.get(name)) for name in numeric]
 
     def parts(self, row: RawRow) -> RowParts:
         description = self._description
@@ -80,19 +89,38 @@ class RowScreen:
     def check(self, row: RawRow) -> Verdict:
         """Raise `DataError` if the row is bad."""
         try:
-            event = screen_event(self.schema, *self.parts(row))
             key = self._key_of(row)
+            if self._is_ordinary(row):
+                return Verdict(key, [])
+            event = screen_event(self.schema, *self.parts(row))
         except DataError:
             self._check_as_table(row)  # so that the reason has the same words as in a table
             raise
-        # One sum shows that no value is missing or enormous, which is true of nearly every row.
-        size = math.hypot(event.weight, event.time or 0.0, *event.cells.values())
-        is_ordinary = size < self._description.safe_size
-        if not is_ordinary and self._has_enormous_value(event):
+        if self._has_enormous_value(event):
             self._check_as_table(row)
         if self._live and event.time is not None:
             check_not_ahead(event.time, self._description.time)
-        return Verdict(key, [] if is_ordinary else self._lacking(event))
+        return Verdict(key, self._lacking(event))
+
+    def _is_ordinary(self, row: RawRow) -> bool:
+        """A quick test that nearly every row passes. It never has the last word on a bad one."""
+        description = self._description
+        weight = 1.0
+        if description.weight is not None:
+            weight = to_number(row.get(description.weight), description.weight)
+        time = 0.0
+        if description.time is not None:
+            time = event_time(description, self._time_of(row))
+            if self._live and time > latest_live_time():
+                return False
+        for name in description.categories:
+            if is_missing(row.get(name)):
+                return False
+            to_label(row[name], name)
+        numbers = [to_number(row.get(name, default), name) for name, default in self._numbers]
+        # A missing value makes this NaN, which is not under any limit.
+        size = math.hypot(weight, time, *numbers)
+        return weight >= 0.0 and size < description.safe_size
 
     def _time_of(self, row: RawRow) -> object:
         description = self._description

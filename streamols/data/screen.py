@@ -243,7 +243,7 @@ def screen_event(schema: Schema, x: object, y: object, w: object, t: object) -> 
     weight = checked_number(w, WEIGHT)
     if weight < 0.0:
         raise out_of_range(weight, WEIGHT)
-    time = None if t is None else _event_time(schema.description, t)
+    time = None if t is None else event_time(schema.description, t)
     return Event(draft.schema, cells, weight, time)
 
 
@@ -257,7 +257,8 @@ def _target_cells(draft: Draft, outcomes: Mapping[Any, Any]) -> dict[Hashable, f
     return cells
 
 
-def _event_time(description: Description, t: object) -> float:
+def event_time(description: Description, t: object) -> float:
+    """One row's time as a number, if it suits the model's spans."""
     time = checked_number(t, TIME)
     if is_time(t):
         check_datetimes_suit(description.time_units, TIME)

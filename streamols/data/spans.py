@@ -29,10 +29,6 @@ class Unit(enum.StrEnum):
     OWN = "own"  # whatever the times are counted in
 
 
-class UncheckedSpan(float):
-    """A bare number that suits any times: it is in their units, or in seconds for datetimes."""
-
-
 def read_span(text: str) -> float | timedelta:
     """A timedelta if the text has a unit, as 7d does, and else a number."""
     parts = _SPAN.fullmatch(text.strip().lower())
@@ -53,7 +49,7 @@ def has_unit(span: object) -> bool:
 
 def units_of(span: Span | None) -> frozenset[Unit]:
     """What a span requires of the times: one unit, or nothing."""
-    if span is None or isinstance(span, UncheckedSpan):
+    if span is None:
         return frozenset()
     return frozenset([Unit.SECONDS if has_unit(span) else Unit.OWN])
 

@@ -28,6 +28,9 @@ class ForeignTime(ABC):  # noqa: B024
     """An adapter registers here a library's own type of time, whose `float` is in seconds."""
 
 
+_TIME_TYPES = (dt.date, dt.timedelta, np.datetime64, np.timedelta64, ForeignTime)
+
+
 def reads_as_number(text: str) -> bool:
     return _NUMERAL.fullmatch(text) is not None
 
@@ -41,7 +44,7 @@ def is_missing(value: object) -> bool:
 
 
 def is_time(value: object) -> bool:
-    return isinstance(value, dt.date | dt.timedelta | np.datetime64 | np.timedelta64 | ForeignTime)
+    return isinstance(value, _TIME_TYPES)
 
 
 def seconds(times: Any) -> Any:
