@@ -14,6 +14,7 @@ from streamols.data.schema import Schema
 from streamols.data.screen import Screened
 from streamols.fitting.bad_rows import BadRows, naming_the_source, set_aside
 from streamols.fitting.source_columns import (
+    as_text,
     check_roles,
     columns_to_read,
     raw_rows,
@@ -68,8 +69,9 @@ class FitRun:
             self.model = continue_state(state, description, settings.spell)
             self._description = self.model.description
         else:
-            patterns = (description.features or (), description.categories)
-            self._description = replace(description, patterns=patterns)  # type: ignore[arg-type]
+            as_typed = (description.features, description.categories)
+            patterns = tuple(tuple(as_text(names)) for names in as_typed)
+            self._description = replace(description, patterns=patterns)
         self.columns = columns_to_read(self._description)
         if self.model is not None:
             recall_contents(self.columns, self.model)

@@ -1,6 +1,6 @@
 """Which of the choices that a state saved still apply when it is opened again."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from streamols.data.method import Method
@@ -26,6 +26,6 @@ def for_sub_model(
     if not target and not features:
         return saved
     names = as_text(model.features)
-    chosen = HeaderIndex(names).spelt(features or names)
+    chosen: set[Hashable] = set(HeaderIndex(names).spelt(features or names))
     reference = {name: level for name, level in saved.reference.items() if name in chosen}
     return replace(saved, tests=(), reference=reference)
