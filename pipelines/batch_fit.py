@@ -14,7 +14,7 @@ from apache_beam.io.filesystems import FileSystems
 
 from streamols import beam as ols
 from streamols.beam import running
-from streamols.beam.files import opened
+from streamols.beam.file_system import BeamFileSystem
 from streamols.text import printable
 
 MOST_SHOWN = 20
@@ -47,7 +47,7 @@ def report(job):
         print(f"Keys: {len(fits):,}, of which {min(len(fits), MOST_SHOWN)} are shown.")
     else:
         print(fits.summary())
-    with opened(f"{job.output}.rejected.jsonl") as letters:
+    with BeamFileSystem().open(f"{job.output}.rejected.jsonl") as letters:
         if first := letters.readline():
             count, reason = 1 + sum(1 for _ in letters), printable(json.loads(first)["reason"])
             print(f"\nRows rejected, and not in this fit: {count:,}. For one, {reason}")

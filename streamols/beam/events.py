@@ -6,64 +6,88 @@ import math
 import os
 import sys
 import time as clock
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Unpack
 
 import apache_beam as beam
-import pyarrow as pa
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.io.restriction_trackers import OffsetRange, OffsetRestrictionTracker
 from apache_beam.io.watermark_estimators import ManualWatermarkEstimator
 from apache_beam.transforms.window import TimestampedValue
 from apache_beam.utils.timestamp import Timestamp
 
-from streamols.beam.files import matching_files, opened, plan, read_piece
 from streamols.beam.outcomes import Rejected
-from streamols.beam.parsing import Parser, Wanted
+from streamols.beam.reader import FileReader, FileRow, NotationOptions, naming_file, set_aside
 from streamols.data.names import Names, name_list
-from streamols.data.row_screen import check_not_ahead
+from streamols.data.screen import AHEAD_OF_THE_CLOCK
 from streamols.data.spans import Span, positive_span
-from streamols.data.values import to_number
+from streamols.data.values import latest_live_time, to_number
 from streamols.errors import DataError
+from streamols.sources.batch import SourceBatch
+from streamols.sources.files.file_system import FileStatus
+from streamols.sources.files.pieces import Piece
 from streamols.state.saved.envelope import FilePath
 
-_CHUNK_BYTES, _POLL_SECONDS = 1 << 16, 0.1
-_YEAR_1, _YEAR_9999 = -62_135_596_800, 253_370_764_800
+_POLL_SECONDS = 0.1
+
+# The times that Beam can print, in seconds since 1970.
+_YEAR_1 = -62_135_596_800
+_YEAR_9999 = 253_370_764_800
 
 
-def _stamped(parsed: Iterable[Any], column: str, live: bool) -> Iterator[tuple[Any, float | None]]:
-    """Each row with its time. A row with no usable time is a dead letter, and has None."""
-    for item in parsed:
-        for row in item.to_pylist() if isinstance(item, pa.Table) else [item]:
-            if isinstance(row, Rejected):
-                yield row, None
-                continue
-            try:
-                moment = to_number(row[column], column)
-                if math.isnan(moment):
-                    raise DataError("the time is missing", column)
-                if not _YEAR_1 <= moment <= _YEAR_9999:
-                    raise DataError(f"{moment:g} is no date in seconds since 1970", column)
-                if live:
-                    check_not_ahead(moment, column)
-            except DataError as error:
-                yield Rejected(row, str(error)), None
-            else:
-                yield row, moment
+class _EventFile(NamedTuple):
+    """A file, its reader, and the column that holds each row's time."""
+
+    reader: FileReader
+    file: FileStatus
+    time: str
+
+    def rows(self, batch: SourceBatch) -> Iterator[tuple[FileRow, int]]:
+        """Each good row of a batch, with its line."""
+        return zip(self.reader.rows(batch), batch.places.tolist(), strict=True)
+
+    def timestamp(self, row: FileRow) -> float:
+        """The row's time. Raises `DataError` if it has none that Beam can use."""
+        moment = to_number(row[self.time], self.time)
+        if math.isnan(moment):
+            raise DataError("the time is missing", self.time)
+        if not _YEAR_1 <= moment <= _YEAR_9999:
+            raise DataError(f"{moment:g} is no date in seconds since 1970", self.time)
+        return moment
+
+    def letter(self, row: FileRow, line: int, error: DataError) -> Rejected:
+        return Rejected(row, str(error), file=self.file.path, line=line)
 
 
-def _replay(piece: Any, wanted: Wanted, column: str) -> Iterator[Any]:
-    last = 0.0
-    for row, moment in _stamped(read_piece(piece, wanted), column, live=False):
-        last = last if moment is None else moment
-        yield TimestampedValue(row, last)
+class _Replay(beam.DoFn):
+    """Reads a whole file. A dead letter has the time of the last good row."""
+
+    def __init__(self, events: _EventFile) -> None:
+        super().__init__()
+        self._events = events
+
+    def process(self, piece: Piece) -> Iterator[Any]:
+        events = self._events
+        latest = 0.0
+        for batch, letters in events.reader.batches(piece):
+            for row, line in events.rows(batch):
+                try:
+                    latest = events.timestamp(row)
+                except DataError as error:
+                    yield TimestampedValue(events.letter(row, line, error), latest)
+                else:
+                    yield TimestampedValue(row, latest)
+            for letter in letters:
+                yield TimestampedValue(letter, latest)
 
 
 class _Cursor(OffsetRestrictionTracker):
     """A place in a file with no end. It can be checkpointed, but not shared between workers."""
 
-    def try_split(self, fraction_of_remainder: float) -> Any:
-        return None if fraction_of_remainder else super().try_split(0)
+    def try_split(self, fraction_of_remainder: float) -> tuple[OffsetRange, OffsetRange] | None:
+        if fraction_of_remainder:
+            return None
+        return super().try_split(0)
 
     def is_bounded(self) -> bool:
         return False
@@ -81,54 +105,71 @@ class _Endless(beam.RestrictionProvider):
 
 
 class _Follow(beam.DoFn):
-    def __init__(self, parser: Parser, column: str, idle: float, delay: float) -> None:
+    """Reads a chunk of a growing file on each call, until the file has been `idle` so long."""
+
+    def __init__(self, events: _EventFile, idle: float, max_delay: float) -> None:
         super().__init__()
-        self._parser, self._column = parser, column
-        self._idle, self._delay, self._began = idle, delay, clock.time()
+        self._events = events
+        self._tail = events.reader.tail(events.file)
+        self._idle = idle
+        self._max_delay = max_delay
+        self._began = clock.time()
 
     @beam.DoFn.unbounded_per_element()
     def process(
         self,
         path: str,
         cursor: Any = beam.DoFn.RestrictionParam(_Endless()),  # noqa: B008
-        watermark: Any = beam.DoFn.WatermarkEstimatorParam(  # noqa: B008
+        estimator: Any = beam.DoFn.WatermarkEstimatorParam(  # noqa: B008
             ManualWatermarkEstimator.default_provider()  # noqa: B008
         ),
     ) -> Iterator[Any]:
-        is_over = clock.time() - max(FileSystems.last_updated(path), self._began) > self._idle
-        span = cursor.current_restriction()
-        with opened(path) as file:
-            start = max(span.start, self._parser.start)
-            file.seek(start)
-            data = file.read(_CHUNK_BYTES) + file.readline()
-        has_more = len(data) >= _CHUNK_BYTES and data.endswith(b"\n")
-        if not is_over:  # the last line may be only half written
-            data = data[: data.rfind(b"\n") + 1]
-        records, size = self._parser.parse(data, final=is_over and not has_more)
-        if has_more and not size:  # a quote that a whole chunk does not close
-            records, size = self._parser.parse(data, final=True)
+        last_change = max(FileSystems.last_updated(path), self._began)
+        is_finished = clock.time() - last_change > self._idle
+        remainder = cursor.current_restriction()
+        start = max(remainder.start, self._tail.start)
+        with naming_file(path):
+            batch, size, has_more = self._tail.read(start, is_finished=is_finished)
+
         if size:
             if not cursor.try_claim(start + size - 1):
                 return
-            yield from self._events(records, watermark)
-        if is_over and not has_more:
-            cursor.try_claim(span.stop)
-        else:
-            if not size:
-                clock.sleep(_POLL_SECONDS)  # FnApiRunner would ignore a delay asked of it
-            cursor.defer_remainder()
+            yield from self._stamped(batch, estimator)
+        if is_finished and not has_more:
+            cursor.try_claim(remainder.stop)
+            return
+        if not size:
+            clock.sleep(_POLL_SECONDS)  # FnApiRunner would ignore a delay asked of it.
+        cursor.defer_remainder()
 
-    def _events(self, parsed: Iterable[Any], watermark: Any) -> Iterator[Any]:
-        held = watermark.current_watermark()
-        mark = _YEAR_1 if held is None else max(float(held), _YEAR_1)
-        for row, moment in _stamped(parsed, self._column, live=True):
-            if moment is not None and moment < mark:  # a runner would drop it and say nothing
-                cause = f"it is more than {self._delay:g} s older than a row before it"
-                row, moment = Rejected(row, str(DataError(cause, self._column))), None
-            yield TimestampedValue(row, mark if moment is None else moment)
-            mark = mark if moment is None else max(mark, moment - self._delay)
-        if held is None or Timestamp(mark) > held:
-            watermark.set_watermark(Timestamp(mark))
+    def _stamped(
+        self, batch: SourceBatch, estimator: ManualWatermarkEstimator
+    ) -> Iterator[TimestampedValue]:
+        """The rows at their times and the dead letters at the watermark, which then moves on."""
+        events = self._events
+        held = estimator.current_watermark()
+        watermark = _YEAR_1 if held is None else max(float(held), _YEAR_1)
+        letters = set_aside(batch, events.file.path, live=True)
+        for row, line in events.rows(batch):
+            try:
+                moment = self._timely(events.timestamp(row), watermark)
+            except DataError as error:
+                yield TimestampedValue(events.letter(row, line, error), watermark)
+            else:
+                yield TimestampedValue(row, moment)
+                watermark = max(watermark, moment - self._max_delay)
+        for letter in letters:
+            yield TimestampedValue(letter, watermark)
+        if held is None or Timestamp(watermark) > held:
+            estimator.set_watermark(Timestamp(watermark))
+
+    def _timely(self, moment: float, watermark: float) -> float:
+        if moment > latest_live_time():  # It would move the watermark past every true row.
+            raise DataError(AHEAD_OF_THE_CLOCK, self._events.time)
+        if moment < watermark:  # A runner would drop the row and say nothing.
+            cause = f"it is more than {self._max_delay:g} s older than a row before it"
+            raise DataError(cause, self._events.time)
+        return moment
 
 
 class ReadEvents(beam.PTransform):
@@ -141,6 +182,9 @@ class ReadEvents(beam.PTransform):
             this long (`math.inf` for ever). The PCollection is then unbounded.
         max_delay: When following, the watermark is this far behind the latest time read. A row
             from before the watermark comes out as `Rejected`.
+
+    Example:
+        >>> read = ReadEvents("trips.jsonl", ["fare", "miles"], time="ended", follow="10s")
     """
 
     def __init__(
@@ -152,27 +196,31 @@ class ReadEvents(beam.PTransform):
         text: Names = (),
         follow: Span | None = None,
         max_delay: Span = 60.0,
-        **notation: Any,
+        **notation: Unpack[NotationOptions],
     ) -> None:
         super().__init__()
-        self._wanted = Wanted.of(dict.fromkeys([*name_list(columns), time]), text, **notation)
-        self._path, self._time = os.fspath(path), time
-        self._idle = follow if follow in (None, math.inf) else positive_span(follow, "follow")
-        self._delay = positive_span(max_delay, "max_delay") if max_delay else 0.0
+        self._reader = FileReader(
+            list(dict.fromkeys([*name_list(columns), time])), text, **notation
+        )
+        self._path = os.fspath(path)
+        self._time = time
+        self._idle: float | None = None
+        if follow == math.inf:
+            self._idle = math.inf
+        elif follow is not None:
+            self._idle = positive_span(follow, "follow")
+        self._max_delay = positive_span(max_delay, "max_delay") if max_delay else 0.0
 
-    def expand(self, pipeline: Any) -> Any:
-        files = matching_files([self._path])
+    def expand(self, pipeline: beam.pvalue.PBegin) -> beam.PCollection:
+        files = self._reader.find([self._path])
         if len(files) > 1:
             raise ValueError(f"{self._path} matches {len(files)} files; events come from one")
-        ((path, size),) = files.items()
-        pieces = plan(path, size, self._wanted, None, live=self._idle is not None)
+        events = _EventFile(self._reader, files[0], self._time)
         if self._idle is None:
-            return pipeline | beam.Create(pieces) | beam.FlatMap(_replay, self._wanted, self._time)
-        parser = pieces[0].parser if pieces else None
-        lacks_header = parser and not parser.is_csv and path.lower().endswith((".csv", ".tsv"))
-        if parser is None or lacks_header or not pieces[0].is_plain:
-            raise DataError(f"{path}: only plain JSON Lines, or CSV with a header, can be followed")
-        follow = _Follow(parser, self._time, self._idle, self._delay)  # type: ignore[arg-type]
-        rows = pipeline | beam.Create([path]) | beam.ParDo(follow)
+            whole_file = self._reader.split(events.file, None)
+            return pipeline | beam.Create(whole_file) | beam.ParDo(_Replay(events))
+
+        follow = _Follow(events, self._idle, self._max_delay)
+        rows = pipeline | beam.Create([events.file.path]) | beam.ParDo(follow)
         rows.is_bounded = False
         return rows

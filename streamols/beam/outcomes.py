@@ -8,25 +8,42 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.metrics import Metrics
 
-REJECTED, NAMESPACE = "rejected", "streamols"
+REJECTED = "rejected"
+NAMESPACE = "streamols"
 
 
 @dataclass(frozen=True)
 class Rejected:
-    """A dead letter: a row, or a line that could not be parsed, and why it was left out.
+    """A dead letter: a row that was left out, and why.
 
-    `key` is that of a row that came in a (key, row) pair.
+    Args:
+        row: The row, or the text of a line that could not be parsed.
+        reason: What is wrong with it.
+        key: The key of a row that came in a (key, row) pair.
+        file: The file that held the row, if it was rejected while that was being read.
+        line: Its line in that file, or its row in Parquet or Arrow. Both count from 1.
+
+    Example:
+        >>> Rejected("ten,3", "it is not a number", file="a.csv", line=7).to_json()
+        '{"reason": "it is not a number", "row": "ten,3", "file": "a.csv", "line": 7}'
     """
 
     row: Any
     reason: str
     key: Any = None
+    file: str | None = None
+    line: int | None = None
 
     def to_json(self) -> str:
-        row = {str(k): v for k, v in self.row.items()} if isinstance(self.row, dict) else self.row
-        key = {} if self.key is None else {"key": self.key}
-        lenient = json.dumps({"reason": self.reason, "row": row} | key, default=str)
-        return json.dumps(json.loads(lenient, parse_constant=str))  # JSON has no bare Infinity
+        """One line of JSON, without the fields that are None."""
+        row = self.row
+        if isinstance(row, dict):
+            row = {str(name): value for name, value in row.items()}
+        fields = {"reason": self.reason, "row": row}
+        optional = {"key": self.key, "file": self.file, "line": self.line}
+        fields |= {name: value for name, value in optional.items() if value is not None}
+        lenient = json.dumps(fields, default=str)
+        return json.dumps(json.loads(lenient, parse_constant=str))  # JSON has no bare Infinity.
 
 
 class Outcomes:

@@ -16,14 +16,13 @@ import apache_beam as beam
 import grpc
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
-from streamols.beam.files import first_times, matching_files
-from streamols.beam.parsing import Wanted
+from streamols.beam.reader import FileReader
 from streamols.data.spans import read_span
 from streamols.data.values import to_number
 from streamols.sources.arguments import split_names
-from streamols.sources.batch import Notation
 from streamols.sources.epochs import are_past_any_date
 from streamols.sources.selection import ColumnContent, HeaderIndex
+from streamols.sources.settings import Notation
 from streamols.text import printable
 
 EMBEDDED = "FnApiRunner"
@@ -147,9 +146,8 @@ def check_half_life(job: argparse.Namespace, saved: float | None = None) -> None
     """
     if not (job.half_life and job.time):
         return
-    files = matching_files([job.input] if isinstance(job.input, str) else job.input)
-    path, size = next(iter(files.items()))
-    kind, times = first_times(path, size, Wanted.of([job.time], [], **_notation(job)), job.time)
+    patterns = [job.input] if isinstance(job.input, str) else job.input
+    kind, times = FileReader([job.time], **_notation(job)).first_values(patterns, job.time)
     has_unit = isinstance(job.half_life, timedelta)
     if kind is ColumnContent.DATE and not has_unit and job.half_life != saved:
         raise ValueError(

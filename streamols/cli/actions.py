@@ -27,7 +27,7 @@ from streamols.models.single import SingleModel
 from streamols.results.fit import Fit
 from streamols.results.group_fits import GroupFits
 from streamols.sources.feed import any_is_live, total_size
-from streamols.sources.files.streams import STDIN
+from streamols.sources.files.local import STDIN
 from streamols.sources.locate import find_sources
 from streamols.sources.settings import Settings
 from streamols.sources.source import Source

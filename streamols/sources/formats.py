@@ -1,51 +1,79 @@
 """What a file holds, by its first bytes."""
 
+import codecs
+import enum
 import re
+from typing import Literal
 
-NOT_UTF8 = "the text is not UTF-8; name its encoding, such as --encoding cp1252 or utf-16"
-PARQUET, ARROW_STREAM = b"PAR1", b"\xff\xff\xff\xff"
+from streamols.errors import OptionSpelling
 
-_COLUMNAR = (PARQUET, b"ARROW1", ARROW_STREAM)
-_CODECS = {"gzip": rb"\x1f\x8b", "zstd": rb"\x28\xb5\x2f\xfd|.\x2a\x4d\x18", "bz2": rb"BZh\d1AY&SY"}
-_BOM = b"\xef\xbb\xbf"
-_FOREIGN = {
-    (b"\xff\xfe", b"\xfe\xff"): NOT_UTF8,
+Codec = Literal["gzip", "zstd", "bz2"]
+
+
+class ColumnarFormat(enum.Enum):
+    """The formats with typed columns. Each one's value is the bytes with which it starts."""
+
+    PARQUET = b"PAR1"
+    ARROW_FILE = b"ARROW1"
+    ARROW_STREAM = b"\xff\xff\xff\xff"
+
+
+_CODEC_STARTS: dict[Codec, bytes] = {
+    "gzip": rb"\x1f\x8b",
+    "zstd": rb"\x28\xb5\x2f\xfd|.\x2a\x4d\x18",
+    "bz2": rb"BZh\d1AY&SY",
+}
+_NOT_ROWS_OF_TEXT = {
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "it is a spreadsheet or a zip archive; save it as CSV",
     (b"PAR1\x15", b"ARROW1\0"): "Parquet and Arrow need a plain file, not a pipe or an archive",
     (b"\x89STRMOLS",): "it is a saved state, not data; see `streamols show`",
     (b"[{", b"[\n", b"[\r"): "it is one JSON array; JSON Lines has one object on each line",
 }
-_OBJECT = re.compile(rb"""\{\s*+(["'].*?["']\s*+:|\})""")  # not "{id}", which may start a CSV
+_JSON_OBJECT = re.compile(rb"""\{\s*+(["'].*?["']\s*+:|\})""")  # not "{id}", which may start a CSV
 _MOST_STRAY_LINES = 5
 
 
-def codec_of(start: bytes) -> str | None:
-    return next((name for name, magic in _CODECS.items() if re.match(magic, start, re.S)), None)
+def not_utf8(spell: OptionSpelling) -> str:
+    """The message for text in another encoding."""
+    example = spell("encoding", "cp1252")
+    return f"the text is not UTF-8; name its encoding, such as {example} or utf-16"
 
 
-def columnar_magic(start: bytes, name: str) -> bytes | None:
+def codec_of(start: bytes) -> Codec | None:
+    """How a file that starts with these bytes is compressed, if it is."""
+    for codec, pattern in _CODEC_STARTS.items():
+        if re.match(pattern, start, re.DOTALL):
+            return codec
+    return None
+
+
+def columnar_format(start: bytes, name: str) -> ColumnarFormat | None:
+    """The format of a file that starts with these bytes, or None if it is taken for text."""
     if not start and name.lower().endswith((".parquet", ".pq")):
-        return PARQUET  # a write that failed, which must not pass for text with no rows
-    for magic in _COLUMNAR:
+        return ColumnarFormat.PARQUET  # A failed write must not pass for text with no rows.
+    for form in ColumnarFormat:
+        magic = form.value
         is_text = magic.isalnum() and start[len(magic) :][:1] >= b" "  # as in "PAR1,PAR2"
         if start.startswith(magic) and not is_text:
-            return magic
+            return form
     return None
 
 
 def is_blank(start: bytes) -> bool:
-    return not start.removeprefix(_BOM).strip()
+    return not start.removeprefix(codecs.BOM_UTF8).strip()
 
 
-def is_json_lines(start: bytes) -> bool:
-    """Whether text is JSON Lines, not CSV. What is known to be neither is refused."""
-    start = start.removeprefix(_BOM)
-    for starts, cause in _FOREIGN.items():
+def is_json_lines(start: bytes, spell: OptionSpelling) -> bool:
+    """Whether text is JSON Lines rather than CSV. What is known to be neither is refused."""
+    start = start.removeprefix(codecs.BOM_UTF8)
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise ValueError(not_utf8(spell))
+    for starts, cause in _NOT_ROWS_OF_TEXT.items():
         if start.startswith(starts):
             raise ValueError(cause)
     first, *later = start.lstrip().split(b"\n", _MOST_STRAY_LINES + 1)[: _MOST_STRAY_LINES + 1]
     whole = [line for line in map(bytes.strip, later) if line.endswith(b"}")]
-    return any(map(_OBJECT.match, [first, *whole])) or first.strip() == b"{"
+    return any(map(_JSON_OBJECT.match, [first, *whole])) or first.strip() == b"{"
 
 
 def ends_lines_with_returns(start: bytes) -> bool:

@@ -126,13 +126,13 @@ class WantedColumns:
         if len(self.features) > MOST_COLUMNS:  # a model would refuse them, but after a slow parse
             raise ValueError(
                 f"{len(self.features):,} features are over the limit of {MOST_COLUMNS:,} columns; "
-                "choose some with -x"
+                "name fewer"
             )
         features = HeaderIndex(self.features)
         try:
             named = dict.fromkeys(one for name in self.categories for one in features.find(name))
         except ValueError as error:
-            raise ValueError(f"--categories must be among the features, but {error}") from None
+            raise ValueError(f"the categories must be among the features, but {error}") from None
         self.categories = list(named)
         for name in self.features:
             self.contents.setdefault(

@@ -37,11 +37,11 @@ class KindTrial:
             self._columns.are_on_trial = False  # a whole file's rows are not to be outvoted
             self._votes = {}
             return
-        for cells, piece in batch.unconverted:
-            for column in piece.frame.head(_MOST_VOTES):
+        for rows in batch.unconverted:
+            for column in rows.frame.head(_MOST_VOTES):
                 if self._is_open(column.name):
                     votes = self._votes.setdefault(column.name, Counter())
-                    votes.update(cells.count_kinds(column))
+                    votes.update(rows.count_contents(column))
 
     def _is_open(self, name: str) -> bool:
         columns = self._columns
@@ -112,5 +112,5 @@ class KindTrial:
 def _converted_again(batch: SourceBatch) -> SourceBatch:
     if not batch.unconverted:
         return batch
-    again = SourceBatch.joined([cells.convert_again(piece) for cells, piece in batch.unconverted])
+    again = SourceBatch.joined([rows.convert_again() for rows in batch.unconverted])
     return replace(batch, frame=again.frame, places=again.places, faults=again.faults)

@@ -13,8 +13,8 @@ import pytest
 
 import streamols as so
 from streamols.beam import FitGlobally, FitPerKey, ReadBlocks, ReadEvents, Rejected
-from streamols.beam.files import plan, read_piece
-from streamols.beam.parsing import Wanted
+from streamols.beam.reader import FileReader
+from streamols.sources.files.pieces import numbered
 from tests.beam.support import B_FIT, B, assert_same_fit, one_accumulator, random_rows, run
 
 CSV = "x,y\n1,2\n2,4\n3,5\n4,4\n5,5\n"
@@ -28,9 +28,10 @@ def fit_file(path, content=None, **reading):
 
 
 def pieces_of(path, step):
-    wanted = Wanted.of(["x", "y"], [])
-    pieces = plan(str(path), path.stat().st_size, wanted, step)
-    return [item for piece in pieces for item in read_piece(piece, wanted)]
+    reader = FileReader(["x", "y"])
+    (file,) = reader.find([str(path)])
+    counted = [(piece, reader.count_lines(piece)) for piece in reader.split(file, step)]
+    return [item for piece in numbered(counted) for item in reader.blocks(piece)]
 
 
 @pytest.mark.parametrize(
@@ -83,10 +84,33 @@ def test_bad_csv_lines(tmp_path):
     assert output.counts == {"used": 5, "missing": 2, "rejected": 3}
     assert sorted(letter.reason for letter in output.rejected) == [
         "column 'x': 'ten' is not a number "
-        "(a category needs --categories, a word for no value needs --missing)",
+        "(a category needs text=, a word for no value needs missing=)",
         "column 'y': the value is infinite (inf)",
         "it has 3 fields, but the header has 2",
     ]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz", "a.jsonl", "a.parquet", "a.arrow"])
+def test_dead_letters_name_the_file_and_line(tmp_path, name):
+    path = tmp_path / name
+    frame = pd.DataFrame({"x": 1.0, "y": range(60)}, dtype=float)
+    frame.loc[[0, 31, 59], "x"] = 1e300
+    first_line = 1
+    if name == "a.parquet":
+        frame.to_parquet(path, row_group_size=7)
+    elif name == "a.arrow":
+        frame.to_feather(path, chunksize=7)
+    elif name == "a.jsonl":
+        frame.to_json(path, orient="records", lines=True)
+    else:
+        text = ("title\n\n" + frame.to_csv(index=False)).replace("1e+300,31", "ten,31").encode()
+        path.write_bytes(gzip.compress(text) if name.endswith(".gz") else text)
+        first_line = 4
+    output = fit_file(path, piece_bytes=100)
+    assert output.values[0].nobs == 57
+    letters = [json.loads(letter.to_json()) for letter in output.rejected]
+    places = sorted((letter["file"], letter["line"]) for letter in letters)
+    assert places == [(str(path.resolve()), first_line + row) for row in (0, 31, 59)]
 
 
 def test_every_piece_reads_numbers_as_the_head_spells_them(tmp_path):
@@ -125,7 +149,8 @@ def test_parquet_and_csv_give_the_same_keys(tmp_path):
     frame.to_csv(tmp_path / "a.csv")
     read = ReadBlocks(tmp_path / "a.*", ["x", "y"], text=["k", "day"])
     fits = run(lambda p: p | read | FitPerKey("y", ["x"], by=["k", "day"])).values
-    assert {key: acc.nobs for key, acc in fits} == {(7, "2024-01-01"): 2, ("a", "2024-01-01"): 2}
+    day = dt.date(2024, 1, 1)
+    assert {key: acc.nobs for key, acc in fits} == {(7, day): 2, ("a", day): 2}
 
 
 def test_parquet_types_that_polars_lacks(tmp_path):
@@ -225,3 +250,5 @@ def test_following_sets_aside_rows_with_no_usable_time(tmp_path, suffix):
     reasons = " ".join(row.reason for row, _ in pairs if isinstance(row, Rejected))
     causes = ["older than a row before it", "is missing", "ahead of the clock", "is no date"]
     assert [reasons.count(cause) for cause in causes] == [1, 1, 1, 1]
+    lines = sorted(row.line for row, _ in pairs if isinstance(row, Rejected))
+    assert lines == [len(good) + at + (suffix == "csv") for at in (1, 2, 3, 4)]

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from streamols.sources.batch import Notation
 from streamols.sources.selection import ColumnContent, WantedColumns
+from streamols.sources.settings import Settings
 from streamols.sources.text.cells import Cells
-from streamols.sources.text.delimited import Delimited, Header
+from streamols.sources.text.delimited import Delimited
+from streamols.sources.text.header import Header
 from streamols.sources.text.json_lines import JsonLines
 
 PIECES = ["a", "é", "1", ".0", " ", "\t", "\r", "\n", "\r\n", '"', ",", "\ufeff", "\xa0", "NA"]
@@ -22,7 +23,7 @@ def read_both_ways(make_parser, kind, first, data):
     found, took = [], []
     for is_careful in (False, True):
         parser = make_parser(
-            Cells(WantedColumns([], {"k": kind, "y": ColumnContent.NUMBER}), Notation())
+            Cells(WantedColumns([], {"k": kind, "y": ColumnContent.NUMBER}), Settings())
         )
         parser.parse(first, 0, False)
 

@@ -2,112 +2,99 @@
 
 from __future__ import annotations
 
-import struct
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import polars as pl
 
 from streamols.sources.batch import SourceBatch
 from streamols.sources.files.file import BLOCK, File
-from streamols.sources.files.file_mark import FileMark, digest, first_lines, stamp_of
+from streamols.sources.files.file_mark import FileMark, digest, first_lines
+from streamols.sources.files.file_system import FileAccess, FileStatus
 from streamols.sources.files.seen import StoredFile
-from streamols.sources.formats import ARROW_STREAM, PARQUET
+from streamols.sources.formats import ColumnarFormat
 from streamols.sources.selection import WantedColumns
-from streamols.sources.settings import Settings
-from streamols.sources.source import Notify
 from streamols.sources.text.cells import Cells
 
+if TYPE_CHECKING:
+    from streamols.sources.files.arrow_tables import ColumnarTable
+
 _CELLS_AT_ONCE = 1_400_000
-_RECORD_BATCH = 3
+_FEWEST_ROWS_AT_ONCE = 1024
 
 
 class ColumnarFile(File):
     """Such a file cannot grow, so its mark covers every byte from the start, and counts rows."""
 
-    def __init__(self, name: str, settings: Settings, notify: Notify, magic: bytes) -> None:
-        super().__init__(name, settings, notify)
-        self._magic = magic
+    def __init__(self, status: FileStatus, access: FileAccess, form: ColumnarFormat) -> None:
+        super().__init__(status, access)
+        self._form = form
 
     def stored(self) -> StoredFile:
-        return StoredFile(self.name, None, can_grow=False)
-
-    def _identified(self) -> FileMark:
-        with self.stored().open() as stream:
-            checksum = 0
-            while data := stream.read(BLOCK):
-                checksum = zlib.crc32(data, checksum)
-        opening, first = digest(stream.head), first_lines(stream.head)
-        return replace(
-            self.mark, size=stream.position, checksum=checksum, opening=opening, first=first
-        )
+        undecoded = self.access._replace(settings=replace(self.access.settings, encoding=None))
+        return StoredFile(self.name, undecoded, can_grow=False)
 
     def batches(self, columns: WantedColumns) -> Iterator[SourceBatch | None]:
-        stamp = stamp_of(Path(self.path).stat())
-        mark = self._identified() if self.tracked and not self.mark.size else self.mark
-        cells = Cells(columns, self.settings, mark.spelling, typed=True)
-        try:
-            for frame, share in () if mark.done else self._frames(columns, mark.place):
-                places = np.arange(mark.place + 1, mark.place + len(frame) + 1)
-                batch = cells.convert(SourceBatch(frame, places, unit="row"))
-                place, spelling = mark.place + len(frame), cells.spelling
-                mark = replace(mark, place=place, spelling=spelling, has_rows=True, stamp=stamp)
-                yield replace(batch, mark=mark, size=round(share * (self.size or 0)))
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, struct.error) as error:
-            cause = str(error).partition("\n")[0]
-            raise ValueError(f"it is cut short or damaged: {cause}") from None
-        yield replace(SourceBatch.empty(), mark=replace(mark, done=True, stamp=stamp))
+        mark = self.mark
+        if self.tracked:
+            mark = replace(mark, stamp=self.access.file_system.status(self.path).stamp)
+            if not mark.size:
+                mark = self._with_checksums(mark)
+        cells = Cells(columns, self.access.settings, mark.spelling, typed=True)
+        if not mark.done:
+            for batch in self.rows(cells, mark.place):
+                place = mark.place + len(batch.places) + len(batch.faults)
+                mark = replace(mark, place=place, spelling=cells.spelling, has_rows=True)
+                yield replace(batch, mark=mark)
+        yield replace(SourceBatch.empty(), mark=replace(mark, done=True))
 
-    def _frames(self, columns: WantedColumns, start: int) -> Iterator[tuple[pl.DataFrame, float]]:
-        """The rows from `start` on, with the share of the file that each piece is."""
-        for table, share in self._tables():
-            header = table.collect_schema().names()
-            needed = table.select(pl.nth(at).alias(n) for n, at in columns.locate(header).items())
-            count = table.select(pl.len()).collect().item()
-            step = max(_CELLS_AT_ONCE // len(columns.contents), 1024)
-            for first in range(start, count, step):  # collect_batches would hold far more memory
-                frame = needed.slice(first, step).collect()
-                yield frame, share * len(frame) / count
-            start = max(start - count, 0)
+    def boundaries(self, columns: WantedColumns) -> list[int]:
+        """The rows at which the file can be split, once it is known to have the columns."""
+        with self._table() as table:
+            columns.locate(table.header)
+            return table.boundaries
 
-    def _tables(self) -> Iterator[tuple[pl.LazyFrame, float]]:
-        if self._magic == ARROW_STREAM:
-            for data in _arrow_batches(Path(self.path)):
-                yield pl.read_ipc_stream(data).lazy(), len(data) / (self.size or 1)
-        else:
-            scan = pl.scan_parquet if self._magic == PARQUET else pl.scan_ipc
-            yield scan(self.path, glob=False, hive_partitioning=False), 1.0
+    def rows(self, cells: Cells, start: int, stop: int | None = None) -> Iterator[SourceBatch]:
+        """The rows from `start`, counted from 0, up to one of the `boundaries` or to the end."""
+        from streamols.sources.files.arrow_tables import as_frame
 
+        with self._table() as table:
+            places = cells.columns.locate(table.header)
+            step = max(_CELLS_AT_ONCE // len(places), _FEWEST_ROWS_AT_ONCE)
+            n_before = start
+            bytes_before = 0
+            for part in table.tables(list(places.values()), start, stop, step):
+                frame = as_frame(part, places)
+                numbers = np.arange(n_before + 1, n_before + len(frame) + 1)
+                batch = cells.convert(SourceBatch(frame, numbers, unit="row"))
+                if self.access.settings.keep_bad_rows:
+                    for fault in batch.faults:
+                        row = frame.row(fault.place - n_before - 1, named=True)
+                        batch.bad_rows[fault.place] = row
+                n_before += len(frame)
+                bytes_read = round(table.share_before(n_before) * (self.size or 0))
+                yield replace(batch, size=bytes_read - bytes_before)
+                bytes_before = bytes_read
 
-def _message_fields(metadata: bytes) -> tuple[int, int]:
-    """The type and body length of an Arrow message: fields 1 and 3 of its flatbuffer."""
-    (table,) = struct.unpack_from("<I", metadata)
-    index = table - struct.unpack_from("<i", metadata, table)[0]
-    (index_size,) = struct.unpack_from("<H", metadata, index)
-    offsets = (*struct.unpack_from(f"<{index_size // 2 - 2}H", metadata, index + 4), 0, 0)
-    length = struct.unpack_from("<q", metadata, table + offsets[3])[0] if offsets[3] else 0
-    return metadata[table + offsets[1]], length
+    @contextmanager
+    def _table(self) -> Iterator[ColumnarTable]:
+        from streamols.sources.files.arrow_tables import naming_damage, open_table
 
+        with self.access.file_system.open(self.path) as file, naming_damage():
+            yield open_table(file, self._form)
 
-def _arrow_batches(path: Path) -> Iterator[bytes]:
-    """An Arrow stream as several short ones, because polars reads a stream only whole."""
-    definitions, pieces, size = b"", list[bytes](), 0
-    with path.open("rb") as file:
-        while (prefix := file.read(8)) and (length := struct.unpack("<4xi", prefix)[0]):
-            metadata = file.read(length)
-            kind, body_length = _message_fields(metadata)
-            message = (
-                prefix + metadata + struct.unpack(f"{body_length}s", file.read(body_length))[0]
-            )
-            if pieces and (kind != _RECORD_BATCH or size > BLOCK):
-                yield b"".join([definitions, *pieces])
-                pieces, size = [], 0
-            if kind == _RECORD_BATCH:
-                pieces.append(message)
-                size += len(message)
-            else:  # the schema, or a dictionary
-                definitions += message
-    yield b"".join([definitions, *pieces])
+    def _with_checksums(self, mark: FileMark) -> FileMark:
+        checksum = 0
+        with self.stored().open() as stream:
+            while data := stream.read(BLOCK):
+                checksum = zlib.crc32(data, checksum)
+        return replace(
+            mark,
+            size=stream.position,
+            checksum=checksum,
+            opening=digest(stream.head),
+            first=first_lines(stream.head),
+        )

@@ -1,40 +1,44 @@
-"""What every file source shares, and giving each its place in a ledger."""
+"""What every file source shares, and giving each its mark from a state."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 from streamols.sources.batch import SourceBatch
 from streamols.sources.files.file_mark import FileMark, new_key
+from streamols.sources.files.file_system import FileAccess, FileStatus
 from streamols.sources.files.seen import SeenFiles, StoredFile
-from streamols.sources.files.streams import STDIN
 from streamols.sources.selection import WantedColumns
-from streamols.sources.settings import Settings
-from streamols.sources.source import Notify
 
 BLOCK = 16 << 20
 MOST_ROTATED = 8  # earlier files of a followed name that are still watched
 
 
 class File(ABC):
-    """`mark` is where reading starts. Checksums are kept only if it is `tracked`."""
+    """A `Source` that is a file or a pipe.
 
-    live = False
+    Attributes:
+        mark: Where reading starts.
+        tracked: Whether marks get checksums, by which a later run can know the file.
+        seen: The marks of all the files that are read together with this one.
+        is_spent: Whether the state holds a longer version of the file, so that it has nothing new.
+        rotated: The files that a followed name led to before, and their marks.
+    """
 
-    def __init__(self, name: str, settings: Settings, notify: Notify) -> None:
-        self.name = "standard input" if name == STDIN else name
-        self.settings = settings
-        self.is_pipe = name == STDIN or not Path(name).is_file()
-        self.notify = notify
+    def __init__(self, status: FileStatus, access: FileAccess) -> None:
+        self.name = status.name
+        self.path = status.path
+        self.size = status.size
+        self.stamp = status.stamp
+        self.access = access
+        self.is_pipe = status.size is None
+        self.live = False
         self.can_be_read_again = not self.is_pipe
-        self.path = name if self.is_pipe else str(Path(name).resolve())
-        self.size = None if self.is_pipe else Path(name).stat().st_size
         self.mark = FileMark(new_key(), self.name if self.is_pipe else self.path)
         self.tracked = False
-        self.seen = SeenFiles()
-        self.is_spent = False  # the state holds a longer version of it
+        self.seen = SeenFiles(access.notify)
+        self.is_spent = False
         self.rotated: list[tuple[StoredFile, FileMark]] = []
 
     @abstractmethod
@@ -42,29 +46,29 @@ class File(ABC):
         """The rows after `mark`. None says that a live source has nothing just now."""
 
     def stored(self) -> StoredFile:
-        return StoredFile(self.name, self.settings.encoding)
-
-
-def tell_notes(seen: SeenFiles, notify: Notify) -> None:
-    while seen.notes:
-        notify(seen.notes.pop(0))
+        """The file that the name leads to just now."""
+        return StoredFile(self.name, self.access)
 
 
 def resume_files(files: Sequence[File], saved: Iterable[FileMark]) -> dict[str, FileMark]:
-    """Give each file its mark, before any row is read, or refuse one that was rewritten."""
-    seen = SeenFiles(saved)
+    """Give each file its mark before any row is read, and refuse one that was rewritten.
+
+    Returns all the marks by their keys, with each file where it is now.
+    """
+    seen = files[0].seen
+    seen.restore(saved)
     stored = {file: file.stored() for file in files if not file.is_pipe}
     marks = seen.recognise(list(stored.values()))
+
     taken = {file.path for file in stored}
     for file in stored:
         if file.live:
             file.rotated = seen.predecessors(stored[file], taken, MOST_ROTATED)
             taken.update(other.path for other, _ in file.rotated)
+
     spent = seen.earlier_versions([one for one in stored.values() if one.path not in marks])
     for file in files:
-        tell_notes(seen, file.notify)
         file.mark = marks.get(file.path, file.mark)
         file.is_spent = file.path in spent
         file.tracked = True
-        file.seen = seen
     return dict(seen.marks)

@@ -9,6 +9,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+# The decimal mark, whether thousands are separated, and the order of day and month.
+Spelling = list[Any]
+
 OPENING = 16_384
 _MOST_VERSIONS = 20
 
@@ -67,7 +70,7 @@ class FileMark:
     opening: str = ""  # a digest of the first OPENING bytes
     first: str = ""  # a digest of the first two lines
     stamp: str = ""  # spares reading the file again while it has not been touched
-    spelling: list[Any] | None = None
+    spelling: Spelling | None = None
     has_rows: bool = False
     open_ended: bool = False  # the last line had no newline
     done: bool = False

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from streamols.sources.batch import SourceBatch
+from streamols.sources.batch import Parsed, SourceBatch
 from streamols.sources.files.file import BLOCK, File
 from streamols.sources.files.file_mark import (
     OPENING,
@@ -17,15 +17,17 @@ from streamols.sources.files.file_mark import (
     digest,
     first_lines,
     line_sums,
-    stamp_of,
 )
 from streamols.sources.files.seen import read_up_to
 from streamols.sources.files.streams import Stream
 from streamols.sources.formats import is_blank, is_json_lines
 from streamols.sources.selection import WantedColumns
 from streamols.sources.text.cells import Cells
-from streamols.sources.text.delimited import LONGEST_RECORD, Delimited, Header, find_header
+from streamols.sources.text.delimited import Delimited
+from streamols.sources.text.header import LONGEST_RECORD, Header, find_header
 from streamols.sources.text.json_lines import JsonLines
+from streamols.sources.text.parsers import TextParser, parser_for
+from streamols.sources.text.record_bounds import with_last_newline
 
 _FIRST_BLOCK = 1 << 20  # read as text, to learn what the columns hold and how it is spelt
 _LINES_AT_ONCE = 200_000  # short lines take far more memory than their bytes
@@ -82,12 +84,15 @@ class Pass:
 
     def _header(self, columns: WantedColumns) -> Generator[None, None, Header | None]:
         """The header of a CSV file, or None for JSON or for no text at all."""
+        settings = self._file.access.settings
         while True:
             yield from self._more(_FIRST_BLOCK)
-            is_empty, sep = is_blank(self._data), self._file.settings.sep
-            if is_json_lines(self._data) or (self._ended and is_empty):
+            if is_json_lines(self._data, settings.spell):
                 return None
-            if not is_empty and (header := find_header(self._data, columns, sep, self._ended)):
+            if is_blank(self._data):
+                if self._ended:
+                    return None
+            elif header := find_header(self._data, columns, settings, self._ended):
                 return header
 
     def _marks_alike(self) -> Generator[None, None, list[FileMark]]:
@@ -105,8 +110,9 @@ class Pass:
         mark = self.mark
         while len(self._data) < min(mark.size, OPENING) and not self._ended:
             yield from self._more(_FIRST_BLOCK)  # later marks need the whole opening
-        may_jump = not self._file.is_pipe and mark.opens(self._data)
-        if may_jump and mark.size > len(self._data) and self.stream.seek(mark.size):
+        may_jump = self.stream.is_plain and not self._file.is_pipe and mark.opens(self._data)
+        if may_jump and mark.size > len(self._data):
+            self.stream.seek(mark.size)
             self._data = b""
             return True
         version, self._data = read_up_to(self.stream, self._data, mark.size)
@@ -126,20 +132,22 @@ class Pass:
         if self.mark.open_ended and self._data:
             ending, newline, _ = self._data.partition(b"\n")
             if ending.strip():
+                follow = self._file.access.settings.spell("follow")
                 raise ValueError(
                     f"line {self.mark.place} was counted before it was finished; start a new "
-                    "state, and use --follow for a file that is being written"
+                    f"state, and use {follow} for a file that is being written"
                 )
             self._advance(len(ending + newline), 0)
 
     def _advance(self, size: int, lines: int) -> None:
+        """Move the mark past the first bytes of `_data`, and drop them."""
         before = self.mark
         taken = memoryview(self._data)[:size]
         mark = replace(
             before,
             size=before.size + size,
             place=before.place + lines,
-            stamp=stamp_of(self.stream.status),
+            stamp=self.stream.stamp or self._file.stamp,
             open_ended=taken[-1] != ord("\n") if size else before.open_ended,
             done=self._ended and not self._waits,
             followed_as=self._followed_as,
@@ -156,55 +164,65 @@ class Pass:
         self._data = self._data[size:]
 
     def batches(self, columns: WantedColumns) -> Iterator[SourceBatch | None]:
+        """The rows after the mark, and None whenever a followed file is idle."""
         file = self._file
+        notify = file.access.notify
         header = yield from self._header(columns)
+
         alike: list[FileMark] = []
-        if file.is_pipe and (alike := (yield from self._marks_alike())):
-            file.notify(f"{file.name} starts with rows that the state has; skipping those")
-            self.mark = self._resumed = alike[0]
+        if file.is_pipe:
+            alike = yield from self._marks_alike()
+        if alike:
+            notify(f"{file.name} starts with rows that the state has; skipping those")
+            self.mark = alike[0]
+            self._resumed = alike[0]
             self._followed_as = self.mark.followed_as
-        cells = Cells(columns, file.settings, self.mark.spelling)
-        warn = (lambda notice: file.notify(f"{file.name}: {notice}")) if file.live else None
-        parser = Delimited(header, cells, file.live) if header else JsonLines(cells, warn)
+
+        cells = Cells(columns, file.access.settings, self.mark.spelling)
+        parser = parser_for(header, cells, file.name, notify, live=file.live)
         if self.mark.size:
             if isinstance(parser, Delimited):
                 parser.first_rows = self._data[: self.mark.size]
-            if not (yield from self._skip_what_was_read(alike)):
+            has_more = yield from self._skip_what_was_read(alike)
+            if not has_more:
                 return
         elif header:
             self._advance(header.size, header.lines)
         yield from self._blocks(parser, cells)
 
-    def _blocks(self, parser: Delimited | JsonLines, cells: Cells) -> Iterator[SourceBatch | None]:
-        file = self._file
+    def _blocks(self, parser: TextParser, cells: Cells) -> Iterator[SourceBatch | None]:
         wanted = _FIRST_BLOCK
         reported = 0
         while True:
             yield from self._finish_open_line()
             position = self.stream.stored_position
-            if not self._ended and not file.live:
+            if not self._ended and not self._file.live:
                 self.stream.read_ahead(wanted)
-            whole = len(self._data) if self._ended else self._data.rfind(b"\n") + 1
-            batch, size, lines = SourceBatch.empty(), 0, 0
-            if block := self._data[:whole]:
-                block += b"" if block.endswith(b"\n") else b"\n"
-                batch, size, lines = parser.parse(block, self.mark.place, self._ended)
-            if self._ended and isinstance(parser, JsonLines) and not file.live:
+            batch, size, lines = self._parse_whole_lines(parser)
+            if self._ended and isinstance(parser, JsonLines) and not self._file.live:
                 parser.check_keys()
-            self._advance(min(size, whole), lines)
+            self._advance(size, lines)
             has_rows = self.mark.has_rows or bool(len(batch.places) or batch.faults)
-            yield replace(
-                batch,
-                mark=self.amend(spelling=cells.spelling, has_rows=has_rows),
-                size=position - reported,
-            )
+            mark = self.amend(spelling=cells.spelling, has_rows=has_rows)
+            yield replace(batch, mark=mark, size=position - reported)
+
             if self._ended and (self.is_abandoned or not self._waits):
                 return
             reported = position
-            wanted = min(BLOCK, size // lines * _LINES_AT_ONCE) if lines else BLOCK
+            wanted = BLOCK
+            if lines:
+                wanted = min(BLOCK, size // lines * _LINES_AT_ONCE)
             yield from self._more(wanted)
 
+    def _parse_whole_lines(self, parser: TextParser) -> Parsed:
+        end = len(self._data) if self._ended else self._data.rfind(b"\n") + 1
+        if not end:
+            return Parsed(SourceBatch.empty(), 0, 0)
+        parsed = parser.parse(with_last_newline(self._data[:end]), self.mark.place, self._ended)
+        return parsed._replace(size=min(parsed.size, end))
+
     def amend(self, **changes: Any) -> FileMark:
+        """Change some fields of the mark, and record it among those of all the files."""
         self.mark = replace(self.mark, **changes)
         self._file.seen.record(self.mark)
         return self.mark

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from streamols.sources.batch import SourceBatch
-from streamols.sources.files.file import MOST_ROTATED, File, tell_notes
+from streamols.sources.files.file import MOST_ROTATED, File
 from streamols.sources.files.file_mark import OPENING, FileMark, first_lines, new_key, stamp_of
 from streamols.sources.files.passes import Pass
 from streamols.sources.files.seen import StoredFile, rewritten
@@ -19,8 +19,8 @@ from streamols.sources.selection import WantedColumns
 class Follower:
     """Reads the file that a name leads to, and those that it led to, whose writers may go on.
 
-    `everyone` is every open pass of the command, since a rotation may hand a file from one
-    followed name to another.
+    `everyone` is every open pass of all the followed names, since a rotation may hand a file from
+    one name to another.
     """
 
     def __init__(self, file: File, columns: WantedColumns, everyone: set[Pass]) -> None:
@@ -36,7 +36,7 @@ class Follower:
             for stored, mark in file.rotated:
                 self._start(stored, mark).is_replaced = True
             if not file.is_spent:
-                self._start(StoredFile(file.path, file.settings.encoding), file.mark)
+                self._start(StoredFile(file.path, file.access), file.mark)
             while self._passes or file.is_spent:
                 for one in list(self._passes):
                     yield from self._drain(one)
@@ -109,9 +109,8 @@ class Follower:
         if continued is None:
             if shows_rows:
                 self._refuse_an_edited_copy(stored)
-            self._file.notify(f"{stored.name} was replaced; following the new file")
+            self._file.access.notify(f"{stored.name} was replaced; following the new file")
             mark = seen.recognise([stored]).get(stored.path, FileMark(new_key(), stored.path))
-            tell_notes(seen, self._file.notify)
         else:
             mark = stored.inherit(continued)
         superseded = [one for one in self._passes if continued and one.mark.key == continued.key]

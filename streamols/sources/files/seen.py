@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import zlib
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -10,8 +9,10 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from streamols.sources.files.file_mark import OPENING, FileMark, new_key, stamp_of
+from streamols.sources.files.file_mark import OPENING, FileMark, new_key
+from streamols.sources.files.file_system import FileAccess
 from streamols.sources.files.streams import Stream
+from streamols.sources.source import Notify
 
 _CHUNK = 16 << 20
 
@@ -35,14 +36,14 @@ def read_up_to(stream: Stream, data: bytes, size: int) -> tuple[tuple[int, int],
 class StoredFile:
     """The file that a name leads to just now, to be compared with marks."""
 
-    def __init__(self, name: str, encoding: str | None, *, can_grow: bool = True) -> None:
+    def __init__(self, name: str, access: FileAccess, *, can_grow: bool = True) -> None:
         self.name = name
-        self.path = os.path.realpath(name)
-        self._encoding = encoding
+        self.path = access.file_system.status(name).path
+        self._access = access
         self._can_grow = can_grow
 
     def open(self) -> Stream:
-        return Stream(self.path, self._encoding)
+        return Stream(self.path, self._access)
 
     @cached_property
     def head(self) -> bytes:
@@ -62,10 +63,12 @@ class StoredFile:
 
     def continues(self, mark: FileMark) -> bool:
         """Whether the file starts with the very bytes that were read."""
-        status = Path(self.path).stat()
-        if mark.path == self.path and mark.stamp == stamp_of(status):
+        status = self._access.file_system.status(self.path)
+        if status.size is None:  # It is a pipe or a folder.
+            return False
+        if mark.path == self.path and mark.stamp == status.stamp:
             return True
-        if not self._can_grow and status.st_size != mark.size:
+        if not self._can_grow and status.size != mark.size:
             return False
         return mark.opens(self.head) and self.version(mark.size) == mark.version
 
@@ -95,9 +98,9 @@ class StoredFile:
     def holding(self, mark: FileMark, paths: Iterable[str]) -> StoredFile | None:
         """The first of some other files, read as this one is, that continues a mark."""
         for path in paths:
-            other = StoredFile(path, self._encoding, can_grow=self._can_grow)
-            with suppress(OSError, ValueError):  # what cannot be read is not the file
-                if Path(path).is_file() and other.continues(mark):
+            with suppress(OSError, ValueError):  # What cannot be read is not the file.
+                other = StoredFile(path, self._access, can_grow=self._can_grow)
+                if other.continues(mark):
                     return other
         return None
 
@@ -115,13 +118,17 @@ def _possible_paths(mark: FileMark) -> Iterator[str]:
 class SeenFiles:
     """The marks of all files, kept up to date by their readers. Each mark has one reader at most.
 
-    `notes` says in words what was decided, wherever a person might expect otherwise.
+    `notify` is told what was decided, wherever a person might expect otherwise.
     """
 
-    def __init__(self, marks: Iterable[FileMark] = ()) -> None:
-        self.marks = {mark.key: mark for mark in marks if mark.has_rows}
-        self.notes: list[str] = []
+    def __init__(self, notify: Notify) -> None:
+        self.marks: dict[str, FileMark] = {}
+        self._notify = notify
         self._claimed: set[str] = set()
+
+    def restore(self, marks: Iterable[FileMark]) -> None:
+        """Start from a state's marks."""
+        self.marks = {mark.key: mark for mark in marks if mark.has_rows}
 
     def record(self, mark: FileMark) -> None:
         self.marks[mark.key] = mark
@@ -161,9 +168,9 @@ class SeenFiles:
         start = f"{file.name} starts with what was read from {mark.path}"
         inherited = file.inherit(mark)
         if inherited.key != mark.key and not file.is_copy(mark):
-            self.notes.append(f"{start}, which still exists; it is read whole, as a second file")
+            self._notify(f"{start}, which still exists; it is read whole, as a second file")
             return None
-        self.notes.append(f"{start}; that is not read again")
+        self._notify(f"{start}; that is not read again")
         return inherited
 
     def predecessors(

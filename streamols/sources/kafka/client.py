@@ -243,7 +243,8 @@ class Client:
             self._consumer.poll(0)  # This delivers the reason why it could not connect.
         error = self._failure or error
         if _is_refused_login(error):
-            return f"the broker refused the login ({error.str()}); check --kafka-config"
+            option = self._settings.spell("kafka_config")
+            return f"the broker refused the login ({error.str()}); check {option}"
         if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
             return "the broker denies access to the topic; this user needs an ACL to read it"
         if error.code() in _NO_SUCH_TOPIC and self._started:

@@ -6,6 +6,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from streamols.errors import OptionSpelling, as_argument
+
 _SECRET = re.compile(r"password|passphrase|secret|token|jaas|\.key|\.pem|oauthbearer|username")
 _DEFAULTS = {
     "group.id": "streamols",  # The client insists on a group, though it never joins one here.
@@ -33,6 +35,7 @@ class ClientSettings:
         path: A file with one `KEY=VALUE` on each line.
         pairs: More of the same, which take precedence.
         follow: Whether reading goes on after the topic's end.
+        spell: Writes an option in a message as the user would type it.
 
     Example:
         >>> settings = ClientSettings("localhost:9092", None, ["sasl.password=tulip"])
@@ -41,8 +44,14 @@ class ClientSettings:
     """
 
     def __init__(
-        self, servers: str, path: str | None, pairs: Sequence[str], follow: bool = True
+        self,
+        servers: str,
+        path: str | None,
+        pairs: Sequence[str],
+        follow: bool = True,
+        spell: OptionSpelling = as_argument,
     ) -> None:
+        self.spell = spell
         lines = []
         if path:
             lines = Path(path).read_text("utf-8-sig").splitlines()

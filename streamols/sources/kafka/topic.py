@@ -50,21 +50,21 @@ class Topic:
         if not (parts := _ADDRESS.fullmatch(address)):
             raise ValueError(  # The address is not echoed, since it may hold a password.
                 "a topic is kafka://host:port/topic, with ?partitions=0,1 for some of it; "
-                "credentials go in --kafka-config"
+                f"credentials go in {settings.spell('kafka_config')}"
             )
         servers, self._topic, chosen = parts.groups()
         self.name = f"kafka://{servers}/{self._topic}"
         self._settings = settings
         self._follows = settings.follow is not False
         self._client_settings = ClientSettings(
-            servers, settings.kafka_config, settings.kafka, self._follows
+            servers, settings.kafka_config, settings.kafka, self._follows, settings.spell
         )
         self._notify = lambda notice: notify(f"{self.name}: {notice}")
         self._chosen = set(map(int, chosen.split(","))) if chosen else set()
         self._saved: dict[str, PartitionMark] = {}
         self._marks: dict[int, PartitionMark] = {}
         self._lost: set[int] = set()  # partitions whose next offset the broker no longer has
-        self._goals: dict[int, int] = {}  # where each partition ends, for --no-follow
+        self._goals: dict[int, int] = {}  # where each partition ends, if it is not followed
         self._told_of_waiting = False
         self._topic_id = ""
         self._confirmed_at = 0.0  # when the topic last had that id
@@ -195,7 +195,8 @@ class Topic:
         if mark.stop < low:
             gap = f"offsets {mark.stop} to {low - 1} of partition {number} expired unread"
             if not self._settings.allow_gaps:
-                raise ValueError(f"{gap}; --allow-gaps goes on without them")
+                allow_gaps = self._settings.spell("allow_gaps")
+                raise ValueError(f"{gap}; {allow_gaps} goes on without them")
             self._notify(gap)
 
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,15 +13,19 @@ import polars as pl
 from streamols.data.faults import Fault
 from streamols.data.values import reads_as_number
 from streamols.errors import suggestion
-from streamols.sources.batch import SourceBatch
-from streamols.sources.formats import NOT_UTF8
+from streamols.sources.batch import Parsed, SourceBatch
+from streamols.sources.formats import not_utf8
 from streamols.sources.selection import UNSETTLED, ColumnContent, HeaderIndex, folded
-from streamols.sources.text.cells import AS_TEXT, Cells
+from streamols.sources.source import Notify
+from streamols.sources.text.cells import Cells, number_as_text
+from streamols.sources.text.record_bounds import count_newlines
 
 _FEW_BYTES = 1 << 17
 _TAKE_TEXT = (ColumnContent.LABEL, ColumnContent.KEPT, ColumnContent.TEXT)
 _KEY = re.compile(rb'[{,]\s*("[^"\\\n]*(?:\\.[^"\\\n]*)*")\s*:')
 _NUMBER_IN_TEXT = re.compile(r"\s*[-+]?\d+,[\d,.]+\s*")
+
+JsonObject = dict[str, object]
 
 
 class JsonLines:
@@ -31,35 +34,42 @@ class JsonLines:
     A live source has `warn`, since a column that is absent at first may yet come.
     """
 
-    def __init__(self, cells: Cells, warn: Callable[[str], None] | None) -> None:
-        self._cells, self._warn = cells, warn
+    def __init__(self, cells: Cells, warn: Notify | None) -> None:
+        self._cells = cells
+        self._warn = warn
         self._keys: dict[str, str] = {}  # each column's spelling in the events
-        self._seen: dict[str, None] = {}
+        self._seen: dict[str, None] = {}  # the keys of the events so far, in order
         self._apart: set[str] = set()  # keys that are spelt like a column, but are not it
-        self._booleans: set[str] = set()
+        self._booleans: set[str] = set()  # columns that have held true or false
         cells.numerals.decimal = "."
 
-    def parse(self, data: bytes, line: int, final: bool) -> tuple[SourceBatch, int, int]:
-        """Some lines that follow `line`, and how many bytes and lines they are."""
-        count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
-        places = np.arange(line + 1, line + count + 1)
-        return SourceBatch.joined(list(self._batches(data, places))), len(data), count
+    def parse(self, data: bytes, lines_before: int, final: bool) -> Parsed:
+        """Some whole lines. All are taken, `final` or not, because no event spans lines."""
+        n_lines = count_newlines(data)
+        places = np.arange(lines_before + 1, lines_before + n_lines + 1)
+        batch = SourceBatch.joined(list(self._batches(data, places)))
+        if self._cells.settings.keep_bad_rows:
+            batch.keep_bad_lines(data, lines_before)
+        return Parsed(batch, len(data), n_lines)
 
     def _batches(self, data: bytes, places: np.ndarray) -> Iterator[SourceBatch]:
         """Where polars refuses the lines it gets each half, so that a bad line slows only a few."""
-        batch, middle = self._quickly(data, places), data.find(b"\n", len(data) // 2) + 1
+        batch = self._quickly(data, places)
+        middle = data.find(b"\n", len(data) // 2) + 1
         is_long = len(data) > _FEW_BYTES and middle < len(data)
         if batch is None and is_long and self._cells.columns.is_resolved:
-            count = data.count(b"\n", 0, middle)
-            yield from self._batches(data[:middle], places[:count])
-            yield from self._batches(data[middle:], places[count:])
+            n_lines = data.count(b"\n", 0, middle)
+            yield from self._batches(data[:middle], places[:n_lines])
+            yield from self._batches(data[middle:], places[n_lines:])
         else:
             yield self._cells.convert(batch or self._carefully(data.split(b"\n")[:-1], places))
 
     def parse_each(self, events: list[bytes], places: np.ndarray) -> SourceBatch:
         """Separate messages, which may have newlines within them."""
         data = b"\n".join(events)
-        batch = self._quickly(data, places) if data.count(b"\n") < len(events) else None
+        batch = None
+        if data.count(b"\n") < len(events):
+            batch = self._quickly(data, places)
         return self._cells.convert(batch or self._carefully(events, places))
 
     @property
@@ -68,28 +78,35 @@ class JsonLines:
 
     def check_keys(self) -> None:
         """Refuse a column that no event had."""
+        if not self._seen:
+            return
         seen = HeaderIndex(self._seen)
-        for name in self._cells.columns.asked if self._seen else ():
+        for name in self._cells.columns.asked:
             seen.find(name)
 
     def _quickly(self, data: bytes, places: np.ndarray) -> SourceBatch | None:
-        kinds = self._cells.columns.contents
-        if not self.has_every_key or any(kind in UNSETTLED for kind in kinds.values()):
+        """Parse regular events with polars. None says that some are not regular."""
+        contents = self._cells.columns.contents
+        if not self.has_every_key or any(content in UNSETTLED for content in contents.values()):
             return None
-        types: dict[str, Any] = {
-            name: pl.Float64 if kind is ColumnContent.NUMBER else pl.String
-            for name, kind in kinds.items()
-        } | dict.fromkeys(self._booleans, pl.Boolean)
+        schema = {self._keys[name]: self._stored_type(name) for name in contents}
         try:
-            frame = pl.read_ndjson(data, schema={self._keys[name]: types[name] for name in kinds})
+            frame = pl.read_ndjson(data, schema=schema)
         except pl.exceptions.PolarsError:
             return None
-        frame.columns = list(kinds)
-        labels = [name for name, kind in kinds.items() if kind in _TAKE_TEXT]
+        frame.columns = list(contents)
+        labels = [name for name, content in contents.items() if content in _TAKE_TEXT]
         may_be_nested = any(frame[name].str.contains(r"^[\[{]").any() for name in labels)
         if len(frame) != len(places) or may_be_nested or self._may_be_respelt(frame, data):
             return None
         return SourceBatch(frame, places)
+
+    def _stored_type(self, name: str) -> type[pl.DataType]:
+        if name in self._booleans:
+            return pl.Boolean
+        if self._cells.columns.contents[name] is ColumnContent.NUMBER:
+            return pl.Float64
+        return pl.String
 
     def _may_be_respelt(self, frame: pl.DataFrame, data: bytes) -> bool:
         """Whether an event that lacks a key may have it in another spelling."""
@@ -99,87 +116,108 @@ class JsonLines:
         has_gap = frame.select(pl.any_horizontal(pl.all().is_null())).to_series().to_numpy()
         quoted = set(_KEY.findall(b"\n".join(compress(data.split(b"\n"), has_gap.tolist()))))
         keys = {json.loads(key.decode(errors="replace"), strict=False) for key in quoted}
-        return not lacking.isdisjoint(map(folded, keys - self._apart - set(self._keys.values())))
+        unknown = keys - self._apart - set(self._keys.values())
+        return not lacking.isdisjoint(map(folded, unknown))
 
     def _carefully(self, texts: Sequence[bytes], places: np.ndarray) -> SourceBatch:
-        events, faults = {}, []
-        for place, text in zip(places.tolist(), texts, strict=True):
-            try:
-                if text.strip():
-                    if not isinstance(event := json.loads(text.decode("utf-8-sig")), dict):
-                        raise ValueError(f"it is a {type(event).__name__}")
-                    events[place] = event
-            except UnicodeDecodeError:
-                faults.append(Fault(place, NOT_UTF8, ambiguous=True))
-            except (ValueError, RecursionError) as error:
-                cause = getattr(error, "msg", error)
-                faults.append(Fault(place, f"not one JSON object on a line ({cause})"))
+        """Parse any events with the json module, and find the fault of each bad one."""
+        events, faults = self._decoded(texts, places)
         if not events:
             return SourceBatch(pl.DataFrame(), np.empty(0, np.int64), faults)
         present = {key: None for event in events.values() for key in event}
         self._find_keys(present)
         self._respell(list(events.values()), present)
-        rejected: list[Fault] = []
-        columns = {
-            name: self._column(name, events, rejected) for name in self._cells.columns.contents
-        }
+
+        bad_cells: list[Fault] = []
+        names = self._cells.columns.contents
+        columns = {name: self._column(name, events, bad_cells) for name in names}
         frame = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
         batch = SourceBatch(frame, np.array(list(events), np.int64), faults)
-        batch.reject(rejected)
+        batch.reject(bad_cells)
         return batch
 
+    def _decoded(
+        self, texts: Sequence[bytes], places: np.ndarray
+    ) -> tuple[dict[int, JsonObject], list[Fault]]:
+        """The events by their places, and a fault for each other text that is not blank."""
+        events = {}
+        faults = []
+        for place, text in zip(places.tolist(), texts, strict=True):
+            if not text.strip():
+                continue
+            try:
+                event = json.loads(text.decode("utf-8-sig"))
+                if not isinstance(event, dict):
+                    raise ValueError(f"it is a {type(event).__name__}")
+                events[place] = event
+            except UnicodeDecodeError:
+                faults.append(Fault(place, not_utf8(self._cells.settings.spell), ambiguous=True))
+            except (ValueError, RecursionError) as error:
+                cause = error.msg if isinstance(error, json.JSONDecodeError) else error
+                faults.append(Fault(place, f"not one JSON object on a line ({cause})"))
+        return events, faults
+
     def _find_keys(self, present: dict[str, None]) -> None:
-        is_first, columns = not self._seen, self._cells.columns
+        """Match the columns that have no key yet with the keys of some events."""
         if self._keys and self.has_every_key:
             return
+        is_first = not self._seen
         self._seen |= present
+        columns = self._cells.columns
         columns.resolve(list(self._seen))
         seen = HeaderIndex(self._seen)
         for name in columns.contents:
             if found := seen.matching(name):
                 self._keys.setdefault(name, found[0])
+            elif is_first and self._warn:
+                self._warn(f"no event so far has {name!r}{suggestion(name, self._seen)}")
             elif is_first:
-                hint = suggestion(name, self._seen)
-                if self._warn:
-                    self._warn(f"no event so far has {name!r}{hint}")
-                elif "did you mean" in suggestion(
-                    name, self._seen.keys() - columns.contents.keys()
-                ):
+                unused = self._seen.keys() - columns.contents.keys()
+                if "did you mean" in suggestion(name, unused):  # It is misspelt, so stop now.
                     self.check_keys()
 
-    def _respell(self, events: list[dict[str, Any]], present: dict[str, None]) -> None:
+    def _respell(self, events: list[JsonObject], present: dict[str, None]) -> None:
         """Give a key in another case its usual spelling, unless an event shows them to be two."""
         wanted = set(self._keys.values())
         usual = {folded(key): key for key in wanted}
         for other in present:
-            if (key := usual.get(folded(other))) is None or other in self._apart:
+            key = usual.get(folded(other))
+            if key is None or other == key or other in self._apart:
                 continue
-            if other not in wanted and not any(key in e and other in e for e in events):
-                for event in events:
-                    if other in event:
-                        event[key] = event.pop(other)
-            elif other != key:
+            if other in wanted or any(key in event and other in event for event in events):
                 self._apart |= {key, other}
+                continue
+            for event in events:
+                if other in event:
+                    event[key] = event.pop(other)
 
-    def _column(self, name: str, events: dict[int, Any], faults: list[Fault]) -> list[str | None]:
-        key, kind = self._keys.get(name, name), self._cells.columns.contents[name]
-        takes_text = kind in _TAKE_TEXT
+    def _column(
+        self, name: str, events: dict[int, JsonObject], faults: list[Fault]
+    ) -> list[str | None]:
+        """One column's cells as text. The faults of any bad ones are added to `faults`."""
+        key = self._keys.get(name, name)
+        content = self._cells.columns.contents[name]
+        takes_text = content in _TAKE_TEXT
         cells: list[str | None] = []
         for place, event in events.items():
             value = event.get(key)
-            if isinstance(value, str):
+            if value is None:
+                cells.append(None)
+            elif isinstance(value, str):
                 may_be_wrong = not takes_text and value not in self._cells.missing
                 if may_be_wrong and (reads_as_number(value) or _NUMBER_IN_TEXT.fullmatch(value)):
-                    faults.append(Fault(place, f"{value[:60]!r} {AS_TEXT}", name))
-                value = value.encode(errors="replace").decode()  # JSON allows lone surrogates
-            elif isinstance(value, list | dict) and kind is not ColumnContent.KEPT:
+                    cause = number_as_text(self._cells.settings.spell)
+                    faults.append(Fault(place, f"{value[:60]!r} {cause}", name))
+                cells.append(value.encode(errors="replace").decode())  # JSON has lone surrogates.
+            elif isinstance(value, list | dict) and content is not ColumnContent.KEPT:
                 faults.append(Fault(place, "it is a list or an object, not a number or text", name))
-                value = None
+                cells.append(None)
             elif isinstance(value, float) and takes_text:
-                value = np.format_float_positional(value, trim="-")  # as polars spells it
-            elif value is not None:
+                cells.append(np.format_float_positional(value, trim="-"))  # as polars spells it
+            elif type(value) in (int, float):
+                cells.append(repr(value))
+            else:
                 if isinstance(value, bool) and not takes_text:
                     self._booleans.add(name)
-                value = repr(value) if type(value) in (int, float) else json.dumps(value)
-            cells.append(value)
+                cells.append(json.dumps(value))
         return cells

@@ -1,35 +1,98 @@
 """Levels and keys that are the same whichever format held them."""
 
+import datetime as dt
+import re
+from collections.abc import Collection, Hashable
+from decimal import Decimal
+
 import numpy as np
 import polars as pl
 
+from streamols.data.keys import key_from_label
 from streamols.sources.text.dates import seconds
+
+# Only these labels need a look in Python, since any other can only mean itself.
+_MAY_MEAN_A_VALUE = r"^(-?\d[-+\d.:eE TZ]*|True|False)$"
+# The exponent must have a sign, because "1e16" may well be a code.
+_VERY_LARGE_OR_SMALL = re.compile(r"-?([1-9](\.\d+)?[eE][-+]\d{1,3}|0\.0000\d*[1-9])")
+_FRACTION_OF_A_SECOND = re.compile(r"(\d{4}-\d\d-\d\d)[T ]([\d:]{8})\.(\d{1,6})0*(?:Z|\+00:00)?")
+_LARGEST_EXACT_INTEGER = 2**53
 
 
 def as_labels(column: pl.Series) -> pl.Series:
     """A column as text in which 1, 1.0 and "1" are one label."""
     if column.dtype.is_float():
         column = column.fill_nan(None)
-    text = (seconds(column) if column.dtype == pl.Duration else column).cast(pl.String)
+    elif column.dtype == pl.Duration:
+        column = seconds(column)
+    text = column.cast(pl.String)
     if column.dtype.is_decimal():
         text = text.str.replace(r"\.0+$", "")
     levels = text.unique().drop_nulls()
     tidy = (
         levels.str.normalize("NFC")
-        .str.replace(r"^(-?\d+)[.,](0|00|0{4,})$", "$1")  # 1.000 may be a thousand
+        .str.replace(r"^(-?\d+)[.,](0|00|0{4,})$", "$1")  # 1.000 may be a thousand.
         .str.replace(r"^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(\.0+)?(Z|\+00:00)?$", "$1 $2")
         .replace({"true": "True", "TRUE": "True", "false": "False", "FALSE": "False"})
     )
-    return text if tidy.equals(levels) else text.replace(levels, tidy)
+    if tidy.equals(levels):
+        return text
+    return text.replace(levels, tidy)
 
 
 def as_keys(labels: pl.Series) -> pl.Series | np.ndarray:
-    """Labels as Python would give them: 7 is a number, but 007 is text. A mix is an array."""
-    numbers = labels.cast(pl.Int64, strict=False)
-    is_number = numbers.cast(pl.String) == labels
-    if is_number.sum() == labels.count():
-        return numbers
-    if not is_number.any():
+    """The keys that labels mean, as Python would give them.
+
+    Args:
+        labels: What `as_labels` gave.
+
+    Returns:
+        A series if one type can hold the keys, and otherwise an array of objects.
+
+    Example:
+        >>> as_keys(pl.Series(["7", "007", "True", "0.00001"])).tolist()
+        [7, '007', True, 1e-05]
+    """
+    integers = labels.cast(pl.Int64, strict=False)
+    if (integers.cast(pl.String) == labels).sum() == labels.count():
+        return integers
+
+    levels = labels.unique().drop_nulls()
+    candidates = levels.filter(levels.str.contains(_MAY_MEAN_A_VALUE))
+    keys = {label: key_from_label(_as_python_prints(label)) for label in candidates}
+    if all(key == label for label, key in keys.items()):
         return labels
-    cells = zip(is_number, numbers, labels, strict=True)
-    return np.array([number if whole else text for whole, number, text in cells], object)
+    if len(keys) == len(levels) and (typed := _in_one_type(keys.values())) is not None:
+        return labels.replace_strict(candidates, typed, return_dtype=typed.dtype)
+
+    table = np.array([*(keys.get(label, label) for label in levels), None], object)
+    codes = labels.cast(pl.Enum(levels)).to_physical().cast(pl.Int64).fill_null(-1)
+    return table[codes.to_numpy()]
+
+
+def _as_python_prints(label: str) -> str:
+    """Programs differ in how they write an extreme float, and a fraction of a second."""
+    if _VERY_LARGE_OR_SMALL.fullmatch(label):
+        value = float(label)
+        if Decimal(repr(value)) != Decimal(label):
+            return label  # It has more digits than a float holds.
+        if value.is_integer():
+            return np.format_float_positional(value, trim="-")
+        return repr(value)
+    if parts := _FRACTION_OF_A_SECOND.fullmatch(label):
+        day, clock, fraction = parts.groups()
+        return f"{day} {clock}.{fraction:0<6}"
+    return label
+
+
+def _in_one_type(keys: Collection[Hashable]) -> pl.Series | None:
+    """The keys as a series, if that changes the meaning of none of them."""
+    types = set(map(type, keys))
+    if types in ({bool}, {dt.date}):
+        return pl.Series(list(keys))
+    if types <= {dt.date, dt.datetime}:  # A midnight means its date.
+        return pl.Series([dt.datetime.fromisoformat(str(key)) for key in keys])
+    is_too_large = any(isinstance(key, int) and abs(key) > _LARGEST_EXACT_INTEGER for key in keys)
+    if types <= {int, float} and not is_too_large:  # A whole float means its integer.
+        return pl.Series(list(keys), dtype=pl.Float64)
+    return None

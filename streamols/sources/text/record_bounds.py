@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 _NEWLINE, _RETURN, _QUOTE = b'\n\r"'
-_ONE, _TOP = np.uint64(1), np.uint64(63)
+_ONE = np.uint64(1)
+_TOP = np.uint64(63)
 
 
 class Records(NamedTuple):
@@ -21,7 +22,18 @@ class Records(NamedTuple):
     fields: np.ndarray
 
 
+def count_newlines(data: bytes) -> int:
+    """The same as `data.count`, but several times faster."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == _NEWLINE))
+
+
+def with_last_newline(lines: bytes) -> bytes:
+    """Lines as a parser takes them. The last line of a file may lack its newline."""
+    return lines if lines.endswith(b"\n") else lines + b"\n"
+
+
 def _words(flags: np.ndarray) -> np.ndarray:
+    """A mask with one bit for each byte of the text."""
     packed = np.packbits(flags, bitorder="little")
     return np.append(packed, np.zeros(-len(packed) % 8, np.uint8)).view("<u8")
 
@@ -40,24 +52,43 @@ def _between(quotes: np.ndarray) -> np.ndarray:
     return inside
 
 
+def _are_quotes_regular(
+    text: np.ndarray,
+    quotes: np.ndarray,
+    inside: np.ndarray,
+    separators: np.ndarray,
+    newlines: np.ndarray,
+) -> bool:
+    """Whether every quote stands around a field or is doubled within one."""
+    edges = quotes | separators | newlines
+    after_edge = edges << _ONE | np.append(_ONE, edges[:-1] >> _TOP)
+    returns_at_ends = _words(text == _RETURN) & _before(newlines)
+    before_edge = _before(edges | returns_at_ends)
+    opens_midway = inside & ~after_edge
+    closes_midway = ~inside & ~before_edge
+    return not (quotes & (opens_midway | closes_midway)).any()
+
+
 def scan(data: bytes, separator: str) -> Records | None:
-    """None if a quote stands anywhere but around a field or doubled within one."""
+    """The block's whole records, or None if it has a stray quote."""
     text = np.frombuffer(data, np.uint8)
     is_newline = text == _NEWLINE
-    ends, separators = np.flatnonzero(is_newline), _words(text == ord(separator))
-    word, bit = ends >> 6, (ends & 63).astype(np.uint64)
+    separators = _words(text == ord(separator))
+    ends = np.flatnonzero(is_newline)
     last_lines = np.arange(1, len(ends) + 1)
+    word = ends >> 6
+    bit = (ends & 63).astype(np.uint64)
     if _QUOTE in data:
         quotes = _words(text == _QUOTE)
-        newlines = _words(is_newline)
-        inside, edges = _between(quotes), quotes | separators | newlines
-        after_edge = edges << _ONE | np.append(_ONE, edges[:-1] >> _TOP)
-        before_edge = _before(edges | _words(text == _RETURN) & _before(newlines))
-        if (quotes & (inside & ~after_edge | ~inside & ~before_edge)).any():
+        inside = _between(quotes)
+        if not _are_quotes_regular(text, quotes, inside, separators, _words(is_newline)):
             return None
         separators &= ~inside
-        outside = (inside[word] >> bit & _ONE) == 0
-        ends, word, bit, last_lines = (a[outside] for a in (ends, word, bit, last_lines))
+        ends_a_record = (inside[word] >> bit & _ONE) == 0
+        ends = ends[ends_a_record]
+        last_lines = last_lines[ends_a_record]
+        word = word[ends_a_record]
+        bit = bit[ends_a_record]
     through_word = np.cumsum(np.bitwise_count(separators), dtype=np.int64)
     before_end = through_word[word] - np.bitwise_count(separators[word] >> bit)
     return Records(ends, last_lines, np.diff(before_end, prepend=0) + 1)
