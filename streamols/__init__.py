@@ -11,15 +11,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from streamols.analyses.anova import anova as anova
+    from streamols.analyses.chow import chow_test as chow_test
+    from streamols.analyses.cross_validation import cross_validate as cross_validate
+    from streamols.analyses.elastic_net import elastic_net as elastic_net
+    from streamols.analyses.elastic_net import elastic_net_path as elastic_net_path
+    from streamols.analyses.pooled import pooled as pooled
+    from streamols.analyses.two_stage import iv as iv
     from streamols.errors import DataError as DataError
     from streamols.errors import StateError as StateError
-    from streamols.estimators.cross_validation import cross_validate as cross_validate
-    from streamols.estimators.elastic_net import elastic_net as elastic_net
-    from streamols.estimators.elastic_net import elastic_net_path as elastic_net_path
-    from streamols.estimators.instruments import iv as iv
-    from streamols.estimators.pooled import pooled as pooled
-    from streamols.inference.anova import anova as anova
-    from streamols.inference.anova import chow_test as chow_test
     from streamols.models.accumulator import Accumulator as Accumulator
     from streamols.models.grouped import Grouped as Grouped
     from streamols.models.model import from_bytes as from_bytes
@@ -39,16 +39,16 @@ _MODULES = {
     "Grouped": "models.grouped",
     "StateError": "errors",
     "Window": "models.window",
-    "anova": "inference.anova",
-    "chow_test": "inference.anova",
-    "cross_validate": "estimators.cross_validation",
-    "elastic_net": "estimators.elastic_net",
-    "elastic_net_path": "estimators.elastic_net",
+    "anova": "analyses.anova",
+    "chow_test": "analyses.chow",
+    "cross_validate": "analyses.cross_validation",
+    "elastic_net": "analyses.elastic_net",
+    "elastic_net_path": "analyses.elastic_net",
     "from_bytes": "models.model",
-    "iv": "estimators.instruments",
+    "iv": "analyses.two_stage",
     "load": "models.model",
     "merge": "models.model",
-    "pooled": "estimators.pooled",
+    "pooled": "analyses.pooled",
     "rolling": "models.rolling",
 }
 __all__ = list(_MODULES)

@@ -250,7 +250,7 @@ def test_a_term_near_its_limit_of_aliasing_is_kept_just_as_a_solve_keeps_it(wind
             slip = (rng.random() < 0.3) * rng.choice([3e-6, 1e-5, 1e-4])
             x = {"a": start, "b": start + length, "c": length + slip}
             if twin.state.nobs > 3:
-                expected = predict_anywhere(twin.solve(), x)[0]
+                expected = predict_anywhere(twin.solve().estimate, x)[0]
                 assert model.predict_one(x) == approx(expected, rel=1e-4, abs=1e-4)
             for each in (model, twin):
                 each.learn_one(x, length % 3)

@@ -1,13 +1,18 @@
 """The scikit-learn estimator."""
 
+import pickle
+import pickletools
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.datasets import load_diabetes, load_linnerud
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from streamols.sklearn import OLSRegressor
+from streamols.sklearn import OLSRegressor, load_old_pickle
 from tests.oracles import assert_digits
 
 
@@ -40,3 +45,24 @@ def test_a_failed_fit_leaves_the_estimator_unfitted():
 def test_a_row_outside_the_span_of_the_data_still_gets_a_number():
     model = OLSRegressor().fit([[1, 1], [2, 2], [3, 3]], [2, 4, 6])
     assert model.predict([[1, 0]]) == pytest.approx(model.intercept_ + model.coef_[0])
+
+
+def test_a_pickle_names_only_public_paths_and_predicts_as_before():
+    X, y = load_linnerud(return_X_y=True, as_frame=True)
+    model = OLSRegressor(0.7).fit(X, y).set_params(alpha=900.0)
+    data = pickle.dumps(model, protocol=2)  # which writes each name as one piece of text
+    named = {name for code, name, _ in pickletools.genops(data) if code.name == "GLOBAL"}
+    assert {name for name in named if name.startswith("streamols")} == {
+        "streamols.sklearn OLSRegressor",
+        "streamols.models.model from_bytes",
+    }
+    assert np.array_equal(pickle.loads(data).predict(X), model.predict(X))
+
+
+def test_a_pickle_of_the_first_release_opens_and_learns_on():
+    X, y = pd.DataFrame({"a": [1.0, 2, 3, 4, 5], "b": [1.0, 0, 0, 1, 3]}), [2, 4, 5, 4, 5]
+    opened = load_old_pickle(Path(__file__).parent / "pickles" / "sklearn-0.1.0.pickle")
+    ridge, pipeline = pickle.loads(pickle.dumps(opened))
+    assert_digits(pipeline.predict(X), LinearRegression().fit(X, y).predict(X), 12)
+    assert_digits(ridge.predict(X), Ridge(0.5).fit(X, y).predict(X), 12)
+    assert_digits(ridge.partial_fit(X, y).coef_, Ridge(0.25).fit(X, y).coef_, 12)

@@ -3,11 +3,11 @@
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
+from streamols.analyses.elastic_net import elastic_net
+from streamols.analyses.pooled import pooled
+from streamols.analyses.two_stage import iv
 from streamols.data.method import Method
 from streamols.errors import OptionSpelling, as_argument
-from streamols.estimators.elastic_net import elastic_net
-from streamols.estimators.instruments import iv
-from streamols.estimators.pooled import pooled
 from streamols.inference.compatibility import check_solvable, covariance_kind
 from streamols.models.grouped import Grouped
 from streamols.models.single import SingleModel

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from streamols.data.names import name_list
+from streamols.data.names import Names, name_list
 from streamols.data.schema import INTERCEPT, Schema, Target, label_of
 from streamols.data.values import sorted_labels, to_label
 from streamols.errors import DataError, listing, suggestion
+from streamols.kernels.ldl.one_solve import Factor
 from streamols.kernels.limits import SMALLEST_SUM
+from streamols.state.gram import Gram
+from streamols.state.state import State
 from streamols.state.sums import Sums
 
 Reference = Mapping[Hashable, object] | None
@@ -22,10 +25,16 @@ _SLIGHT = 2.0**-40
 
 @dataclass(frozen=True)
 class Design:
-    """`order` is the constant's column, the terms' columns, and the target's.
+    """The terms of one fit. `choose_design` lists every level, and `for_rows` narrows them.
 
-    `names` and `owners` run beside it, less the target. The constant is always there, but is a
-    term only with an intercept. `seen` holds the levels that a prediction may have.
+    Attributes:
+        order: The columns of the sums: the constant's, the terms', and the target's.
+        names, owners: The name and the feature of each of those but the target. The constant is
+            always there, but is a term only with an intercept.
+        labels: Every level of each category.
+        references: The level that each category leaves out.
+        seen: The levels that have rows, which are those that a prediction may have.
+        complete: The categories that no row lacks.
     """
 
     schema: Schema
@@ -37,7 +46,7 @@ class Design:
     labels: dict[Hashable, list[str]]
     references: dict[Hashable, str] = field(default_factory=dict)
     seen: frozenset[tuple[Hashable, str]] = frozenset()
-    complete: frozenset[Hashable] = frozenset()  # the categories that no row lacks
+    complete: frozenset[Hashable] = frozenset()
 
     @property
     def intercept(self) -> bool:
@@ -58,6 +67,10 @@ class Design:
         start = self.owners.index(feature) if count else 0
         return slice(start, start + count)
 
+    def factor(self, gram: Gram, ridge: float = 0.0) -> Factor:
+        """The factor of the terms and the target."""
+        return gram.factor(self.order, intercept=self.intercept, ridge=ridge)
+
     def unused_levels(
         self,
         filled: np.ndarray,
@@ -72,13 +85,16 @@ class Design:
         sparse rows lack needs no reference: those rows are it. A level with next to no weight is
         passed over as the reference, since the other levels would then add up to the constant.
         """
-        counts, weights = filled[:, self.order[:-1]], weights[:, self.order[:-1]]
-        out, slots = np.zeros(counts.shape, bool), np.arange(len(counts))
+        counts = filled[:, self.order[:-1]]
+        weights = weights[:, self.order[:-1]]
+        out = np.zeros(counts.shape, bool)
+        slots = np.arange(len(counts))
         has_constant = np.full(len(counts), self.intercept)
         chosen = self._reference_places(reference)
         for feature, labels in self.labels.items():
             span = self.span(feature)
-            out[:, span] = empty = (counts[:, span] <= 0.0) | (weights[:, span] <= SMALLEST_SUM)
+            empty = (counts[:, span] <= 0.0) | (weights[:, span] <= SMALLEST_SUM)
+            out[:, span] = empty
             is_slight = empty | (weights[:, span] < _SLIGHT * weights[:, :1])
             if labels and not penalised:
                 complete = self._is_complete(span, counts, weights)
@@ -101,7 +117,8 @@ class Design:
             if feature not in self.labels:
                 hint = suggestion(feature, self.labels)
                 raise ValueError(f"reference names {feature!r}, not a category of this fit{hint}")
-            label, labels = to_label(level, feature), self.labels[feature]
+            label = to_label(level, feature)
+            labels = self.labels[feature]
             if label not in labels:
                 raise ValueError(f"{feature!r} has no level {label!r}{suggestion(label, labels)}")
             places[feature] = labels.index(label)
@@ -115,10 +132,17 @@ class Design:
             return self
         weights = sums.diagonal
         unused = self.unused_levels(sums.filled, weights, penalised=penalised, reference=reference)
-        counts, weights = sums.filled[:, self.order[:-1]], weights[:, self.order[:-1]]
-        keep, present = ~unused[0], ((counts > 0.0) & (weights > SMALLEST_SUM))[0]
-        complete = [f for f in self.labels if self._is_complete(self.span(f), counts, weights)[0]]
-        seen, references = set(), {}
+        counts = sums.filled[:, self.order[:-1]]
+        weights = weights[:, self.order[:-1]]
+        keep = ~unused[0]
+        present = (counts[0] > 0.0) & (weights[0] > SMALLEST_SUM)
+        complete = [
+            feature
+            for feature in self.labels
+            if self._is_complete(self.span(feature), counts, weights)[0]
+        ]
+        seen = set()
+        references = {}
         for feature, labels in self.labels.items():
             for at, label in enumerate(labels, self.span(feature).start):
                 if present[at]:
@@ -163,17 +187,18 @@ def _find_feature(schema: Schema, name: Hashable, target: Hashable) -> Hashable:
     return found
 
 
-def choose_design(
-    schema: Schema, features: Iterable[Hashable] | None = None, target: Hashable = None
-) -> Design:
+def choose_design(schema: Schema, features: Names | None = None, target: Hashable = None) -> Design:
     """The design with every level of every chosen feature."""
     outcome = find_target(schema, target)
     if features is None or not schema.column_types:
         chosen = [name for name in schema.features if name != outcome]
         ordered = sorted(chosen, key=str) if schema.description.sparse else chosen
     else:
-        ordered = chosen = [_find_feature(schema, name, outcome) for name in name_list(features)]
-    order, names, labels = [0], [INTERCEPT], {}
+        chosen = [_find_feature(schema, name, outcome) for name in name_list(features)]
+        ordered = chosen
+    order = [0]
+    names = [INTERCEPT]
+    labels = {}
     owners: list[Hashable] = [None]
     for name in ordered:
         if name in schema.columns:
@@ -190,4 +215,32 @@ def choose_design(
     if len(set(design.terms)) < len(design.terms):
         term = Counter(design.terms).most_common(1)[0][0]
         raise DataError(f"two terms would both be called {term!r}; rename one column")
+    return design
+
+
+def design_of(
+    state: State,
+    features: Names | None = None,
+    target: Hashable = None,
+    reference: Reference = None,
+    *,
+    penalised: bool = False,
+    one_of_many: bool = False,
+) -> Design:
+    """The design for a state of one slot, once the state is seen to be fit to solve.
+
+    A group, as `one_of_many`, falls back to its first level if it lacks the reference.
+    """
+    state.check_scale()
+    state.check_clock()
+    design = choose_design(state.schema, features, target)
+    design = design.for_rows(state.sums, penalised=penalised, reference=reference)
+    if reference and not one_of_many:
+        for feature, level in reference.items():
+            label = to_label(level, feature)
+            was_passed_over = design.references.get(feature, label) != label
+            if (feature, label) not in design.seen or was_passed_over:
+                raise ValueError(
+                    f"the level {level!r} of {feature!r} has no rows, or next to no weight"
+                )
     return design

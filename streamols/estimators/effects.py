@@ -12,9 +12,8 @@ import numpy as np
 
 from streamols.data.keys import Keys
 from streamols.estimators.new_rows import Centres
-from streamols.estimators.span import Span
+from streamols.estimators.span import RowSpan
 from streamols.kernels.ldl.doubled import Doubled
-from streamols.kernels.ldl.triangles import triangle_places
 from streamols.state.sums import Sums
 
 _GROUPS_AT_ONCE = 65_536
@@ -56,16 +55,13 @@ class GroupEffects:
         order: np.ndarray,
         keys: Iterable[Hashable],
         key_names: tuple[Hashable, ...],
-        pooled_span: Span | None,
+        pooled_span: RowSpan | None,
     ) -> None:
         self.key_names = key_names
         self.pooled_span = pooled_span
         self._keys = list(keys)
         self._origins = sums.origin[:, order]
-        k = sums.shape.columns
-        highs = k + triangle_places(order)[0]
-        lows = highs + k * (k + 1) // 2
-        self._totals = Doubled(np.array([sums.gram[:, highs], sums.gram[:, lows]]))
+        self._totals = sums.totals_about_origin(order)
         self._weights = self._totals.parts[0, :, 0]
         self._spread: Spread | None = None
 

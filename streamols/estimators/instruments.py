@@ -1,173 +1,168 @@
-"""Two-stage least squares."""
+"""Two-stage least squares, and the strength of its instruments."""
 
 import math
-from collections.abc import Hashable, Iterable
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from streamols.data.names import name_list
 from streamols.data.schema import label_of
-from streamols.errors import listing
-from streamols.estimators.design import Design, Reference
-from streamols.estimators.estimate import (
-    Estimate,
-    factor_of,
+from streamols.estimators.design import Design, design_of
+from streamols.estimators.estimate import Estimate, Estimator, FirstStage
+from streamols.estimators.least_squares import (
     find_constant,
-    matrix_root,
-    products,
-    residual_combination,
-    score_slopes,
+    least_squares,
+    sample_of,
+    total_squares,
 )
 from streamols.inference import figures
+from streamols.inference.compatibility import ROBUST_KINDS
+from streamols.inference.covariance import Classical, Covariance, matrix_root
 from streamols.inference.hypotheses import wald_statistic
-from streamols.inference.robust import (
-    make_robust,
-    over_all_columns,
-    robust_meat,
-    small_sample_factor,
-)
-from streamols.kernels.gram.tally import COUNT
-from streamols.kernels.ldl import decomposition
+from streamols.inference.regression import Regression
+from streamols.inference.robust import Robust, small_sample_factor
 from streamols.kernels.ldl.doubled import Doubled
-from streamols.kernels.ldl.one_solve import Factor
-from streamols.kernels.ldl.triangles import record_of
-from streamols.results.fit import Fit
-from streamols.state.state import State, state_of
+from streamols.state.gram import Gram
+from streamols.state.state import State
 
 
-def iv(
-    acc: Any,
-    *,
-    endogenous: Iterable[Hashable],
-    instruments: Iterable[Hashable],
-    features: Iterable[Hashable] | None = None,
-    target: Hashable = None,
-    reference: Reference = None,
-    cov: str | None = None,
-) -> Fit:
-    """Two-stage least squares. `instruments` are features of the state that the model leaves out.
+class TwoStages:
+    """One model with instruments. `features` are the model's own, endogenous or not."""
 
-    `features` are the model's, by default all but the instruments. `fit.first_stage_f` has the F
-    statistic of the instruments for each endogenous feature, under the fit's own covariance.
-    With several, judge the instruments by `fit.conditional_f`, which allows for the others.
+    def __init__(
+        self,
+        state: State,
+        *,
+        features: Sequence[Hashable],
+        endogenous: Sequence[Hashable],
+        instruments: Sequence[Hashable],
+        target: Hashable,
+        reference: Mapping[Hashable, object],
+        kind: str,
+    ) -> None:
+        self._state = state
+        self._gram = state.sums.slot_gram()
+        self._features = features
+        self._endogenous = endogenous
+        self._instruments = instruments
+        self._reference = reference
+        self._kind = kind
+        self._design = self._design_of(features, target)
 
-    >>> import streamols as so
-    >>> acc = so.Accumulator()
-    >>> acc.update_many({"z": [0, 0, 1, 1], "x": [1, 2, 3, 6]}, [1, 5, 7, 11])
-    >>> round(so.iv(acc, endogenous=["x"], instruments=["z"]).coef["x"], 12)
-    2.0
-    """
-    state = state_of(acc)
-    state.refuse_decay("two-stage least squares")
-    kind, inner, outer = state.covariance_kind(cov), name_list(endogenous), name_list(instruments)
-    if features is None:
-        features = [name for name in state.design(None, target).features if name not in outer]
-    chosen = list(name_list(features))
-    chosen += [name for name in inner if name not in chosen]
-    if both := [name for name in outer if name in chosen]:
-        raise ValueError(f"{listing(both)} cannot be both an instrument and a feature of the model")
-    if not inner or any(name in state.schema.level_columns for name in inner):
-        raise ValueError(
-            "endogenous must name one or more numeric features; code a category as 0 and 1"
+        exogenous = [name for name in features if name not in endogenous]
+        self._first_features = [*exogenous, *instruments]
+        first = self._design_of(self._first_features, target)
+        factor = first.factor(self._gram)
+        # Orthonormal columns that span the first stage. The excluded instruments come last.
+        self._first_basis = self._gram.widened(factor.basis(), first.order[:-1])
+        self._excluded = [
+            at
+            for at, owner in enumerate(first.owners)
+            if factor.kept[at] and owner is not None and label_of(owner) in instruments
+        ]
+        if len(self._excluded) < len(endogenous) and factor.kept.any():
+            raise ValueError(
+                f"the model is not identified: {len(endogenous)} endogenous features need as many "
+                "instruments that vary apart from the other features, and there are "
+                f"{len(self._excluded)}"
+            )
+
+    def estimate(self) -> Estimate:
+        design = self._design
+        gram = self._gram
+        plain = design.factor(gram)
+        constant = find_constant(design, gram, plain)
+        regression = self._second_stage(design).rescored(gram, total_squares(plain, constant))
+        covariance: Covariance = Classical()
+        if self._kind in ROBUST_KINDS:
+            basis = gram.widened(regression.basis(), design.order[:-1])
+            regressors = self._projected(basis) @ self._first_basis
+            covariance = Robust(self._kind, regression, self._state.sums, regressors)
+        first_stage = self._first_stage()
+        details = {}
+        for name in first_stage.f:
+            details[f"first-stage F, {name}"] = first_stage.f[name]
+            details[f"conditional F, {name}"] = first_stage.conditional_f[name]
+        has_same_terms = np.array_equal(plain.kept, regression.kept)
+        return Estimate(
+            design,
+            sample_of(self._state),
+            regression,
+            covariance,
+            Estimator("Two-stage least squares", details),
+            rows_factor=plain if has_same_terms else regression.factor,
+            constant=constant,
+            first_stage=first_stage,
         )
 
-    def design_of(names: list[Hashable], outcome: Hashable) -> Design:
-        levels = {
+    def _design_of(self, features: Sequence[Hashable], target: Hashable) -> Design:
+        reference = {
             name: level
-            for name, level in (reference or {}).items()
-            if name in names or name not in outer
+            for name, level in self._reference.items()
+            if name in features or name not in self._instruments
         }
-        return state.design(names, outcome, levels)
+        return design_of(self._state, features, target, reference)
 
-    exogenous = [name for name in chosen if name not in inner]
-    design, first = design_of(chosen, target), design_of([*exogenous, *outer], target)
-    first_factor = factor_of(first, state.sums)
-    excluded = [
-        name
-        for name, owner, kept in zip(first.names, first.owners, first_factor.kept, strict=True)
-        if kept and owner is not None and label_of(owner) in outer
-    ]
-    if len(excluded) < len(inner) and first_factor.kept.any():
-        raise ValueError(
-            f"the model is not identified: {len(inner)} endogenous features need as many "
-            f"instruments that vary apart from the other features, and there are {len(excluded)}"
-        )
-    estimate, regressors = _second_stage(state, design, first, first_factor)
-    estimate.is_window = state.is_window
-    if kind != "classical":
-        make_robust(estimate, state.sums, kind, regressors)
-    for name in inner if excluded else ():
-        stage = state.solve([*exogenous, *outer], name, 0.0, reference, cov)
-        estimate.first_stage_f[name] = stage.test([{term: 1.0} for term in excluded]).fvalue
-        estimate.details[f"first-stage F, {name}"] = estimate.first_stage_f[name]
-        conditional = estimate.first_stage_f[name]
-        if len(inner) > 1 and math.isfinite(conditional):
-            others = design_of([other for other in chosen if other != name], name)
-            wald = _conditional_wald(state, others, first, first_factor, len(excluded), kind)
-            conditional = wald / (len(excluded) - len(inner) + 1)
-        estimate.conditional_f[name] = estimate.details[f"conditional F, {name}"] = conditional
-    return Fit(estimate)
+    def _projected(self, combinations: Doubled) -> Doubled:
+        """The coordinates of some combinations of all the columns in the first stage's basis."""
+        return self._gram.products(combinations, others=self._first_basis)
 
+    def _second_stage(self, design: Design) -> Regression:
+        """Regress on the terms as projected on the instruments."""
+        size = len(design.order)
+        origin = self._gram.origin[design.order] * design.intercept
+        about_origin = np.eye(size)
+        about_origin[1:, 0] = -origin[1:]
+        about_origin[0, 0] = design.intercept
+        projected = self._projected(self._gram.widened(Doubled.of(about_origin), design.order))
+        products = projected @ projected.T
+        if not design.intercept:
+            products[0, 0] = 1.0
+        # The projections carry the rounding of the sums that they were taken from.
+        gram = Gram.of(origin, products, self._gram.diagonal[design.order])
+        return Regression.of(design.order, gram.factor(np.arange(size), intercept=design.intercept))
 
-def _conditional_wald(
-    state: State, others: Design, first: Design, first_factor: Factor, excluded: int, kind: str
-) -> float:
-    """The statistic of Sanderson and Windmeijer (2016), before it is divided by its freedom.
+    def _first_stage(self) -> FirstStage:
+        if not self._excluded:
+            return FirstStage({}, {})
+        plain = {name: self._first_stage_f(name) for name in self._endogenous}
+        conditional = dict(plain)
+        for name, f in plain.items():
+            if len(plain) > 1 and math.isfinite(f):
+                freedom = len(self._excluded) - len(plain) + 1
+                conditional[name] = self._conditional_wald(name) / freedom
+        return FirstStage(plain, conditional)
 
-    One endogenous feature, the target of `others`, is regressed on the model's other terms by
-    two-stage least squares. This is the Wald statistic of the instruments for what is left of it.
-    """
-    sums = state.sums
-    k = sums.shape.columns
-    slopes = _second_stage(state, others, first, first_factor)[0].slopes
-    left = over_all_columns(residual_combination(slopes), others.order, k)
-    instruments = over_all_columns(first_factor.basis(), first.order[:-1], k)
-    explained = products(left, sums.gram[0], k, np.arange(k), instruments)
-    residual = left - explained @ instruments
-    gains = explained[0, -excluded:]  # the excluded instruments come last
-    count = sums.tally[0, COUNT]
-    rank = instruments.shape[0]
-    if kind == "classical":
-        rss = products(residual, sums.gram[0], k, np.arange(k)).rounded().item()
-        noise = figures.ratio(max(rss, 0.0), count - rank)
-        return float(figures.t_values(np.sum(gains.rounded() ** 2), noise))
-    meat, is_accurate = robust_meat(sums, instruments[-excluded:], residual)
-    if not is_accurate:
-        return math.nan
-    root = matrix_root(meat * small_sample_factor(kind, count, rank))
-    return excluded * wald_statistic(Doubled.of(root), gains)
+    def _first_stage_f(self, name: Hashable) -> float:
+        stage = least_squares(self._design_of(self._first_features, name), self._state)
+        if self._kind in ROBUST_KINDS:
+            covariance = Robust(self._kind, stage.regression, self._state.sums)
+            stage = replace(stage, covariance=covariance)
+        contrasts = np.eye(len(stage.design.names))[self._excluded]
+        return stage.uncertainty().test(Doubled.of(contrasts)).fvalue
 
+    def _conditional_wald(self, name: Hashable) -> float:
+        """The statistic of Sanderson and Windmeijer (2016), before it is divided by its freedom.
 
-def _second_stage(
-    state: State, design: Design, first: Design, first_factor: Factor
-) -> tuple[Estimate, Doubled]:
-    """Regress on the terms as projected on the instruments; also give those, made orthonormal."""
-    sums, k, size = state.sums, state.schema.shape.columns, len(design.order)
-    instruments = over_all_columns(first_factor.basis(), first.order[:-1], k)
-    origin = sums.origin[0, design.order] * design.intercept
-    shifted = Doubled.of(np.eye(size))
-    shifted.parts[0, 1:, 0], shifted.parts[0, 0, 0] = -origin[1:], design.intercept
-    columns = over_all_columns(shifted, design.order, k)
-    projected = products(columns, sums.gram[0], k, np.arange(k), instruments)
-    gram = projected @ projected.T
-    if not design.intercept:
-        gram[0, 0] = 1.0
-    worn = sums.diagonal[0, design.order]
-    factor = Factor(
-        record_of(origin, gram),
-        size,
-        np.arange(size),
-        intercept=design.intercept,
-        peak_before_subtraction=worn,
-    )
-    estimate = Estimate.of(design, sums, factor)
-    estimate.method, estimate.has_likelihood = "Two-stage least squares", False
-    plain = factor_of(design, sums)
-    if np.array_equal(plain.kept, factor.kept):
-        estimate.rows_factor = plain
-    estimate.constant = find_constant(design, sums, plain)
-    about_mean = plain if estimate.constant is None else estimate.constant.centred
-    score_slopes(estimate, sums, about_mean.row(decomposition.TOTAL)[-1])
-    basis = over_all_columns(factor.basis(), design.order[:-1], k)
-    return estimate, products(basis, sums.gram[0], k, np.arange(k), instruments) @ instruments
+        One endogenous feature is regressed on the model's other terms by two-stage least squares.
+        This is the Wald statistic of the instruments for what is left of it.
+        """
+        sums = self._state.sums
+        basis = self._first_basis
+        excluded = len(self._excluded)
+        others = self._design_of([other for other in self._features if other != name], name)
+        left = self._gram.widened(self._second_stage(others).residual(), others.order)
+        explained = self._projected(left)
+        residual = left - explained @ basis
+        gains = explained[0, -excluded:]
+        rows = float(sums.slot_counts().rows)
+        rank = basis.shape[0]
+        if self._kind not in ROBUST_KINDS:
+            rss = self._gram.products(residual).rounded().item()
+            noise = figures.ratio(max(rss, 0.0), rows - rank)
+            return float(figures.t_values(np.sum(gains.rounded() ** 2), noise))
+        meat, is_accurate = sums.slot_fourth_moments().scaled_products(basis[-excluded:], residual)
+        if not is_accurate:
+            return math.nan
+        root = matrix_root(meat * small_sample_factor(self._kind, rows, rank))
+        return excluded * wald_statistic(Doubled.of(root), gains)

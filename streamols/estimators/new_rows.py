@@ -1,7 +1,7 @@
 """New rows, read as a fit's terms and combined."""
 
 from collections.abc import Hashable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from streamols.data.names import locate, positional_names
 from streamols.data.roles import key_table, parallel_table
 from streamols.data.schema import WEIGHT, Lookup, label_of
 from streamols.data.screen import as_mapping, slabs
-from streamols.data.table import Table, shared_index
+from streamols.data.table import Table, TableLike, shared_index
 from streamols.data.values import out_of_range
 from streamols.estimators.design import Design
 from streamols.kernels.columns.rows import (
@@ -25,6 +25,9 @@ from streamols.kernels.columns.rows import (
 )
 from streamols.kernels.ldl.doubled import Doubled
 from streamols.kernels.ldl.projection import project
+
+# A table, or one row as a mapping, a sequence or a number.
+RowsLike: TypeAlias = "TableLike | Mapping[Any, object]"
 
 
 class Centres(NamedTuple):
@@ -78,7 +81,8 @@ class NewRows:
     """Rows to predict: a table, or one row given as a mapping, a sequence or a number."""
 
     def __init__(self, design: Design, X: Any) -> None:
-        self._design, sparse = design, design.schema.description.sparse
+        self._design = design
+        sparse = design.schema.description.sparse
         labels = [label_of(name) for name in design.features]
         if _field_names(X) and X.ndim == 0:
             X = {name: X[()][name] for name in _field_names(X)}
@@ -87,9 +91,8 @@ class NewRows:
         if self.is_single:
             row = as_mapping(X, lambda width: positional_names(labels, width, "x", "x"), "x")
             self._source = row
-            X = np.fromiter((row.get(name, 0.0 if sparse else None) for name in labels), object)[
-                None
-            ]
+            absent = 0.0 if sparse else None
+            X = np.fromiter((row.get(name, absent) for name in labels), object)[None]
             present = [name if not sparse or name in row else object() for name in labels]
         self._table = table = Table(X, "X")
         names = present if self.is_single else table.names
@@ -170,16 +173,18 @@ class NewRows:
     def _slabs(
         self, combinations: Doubled, outcomes: np.ndarray | None, means: np.ndarray | None
     ) -> Iterator[_Slab]:
-        design, schema = self._design, self._design.schema
+        design = self._design
+        schema = design.schema
         categories = list(design.labels)
         numbers = [name for name in design.features if name not in design.labels]
         extra = int(outcomes is not None)
         dense = 1 + len(numbers) + extra
         position = {name: at for at, name in enumerate(numbers, 1)}
-        places = [
-            position.get(owner, dense - 1 + column - len(schema.numbers)) if column else 0
-            for owner, column in zip(design.owners, design.order[:-1].tolist(), strict=True)
-        ]
+        # The kernel takes the constant, the numbers, any outcome, and then every known level.
+        first_level = dense - 1 - len(schema.numbers)
+        places = [0]
+        for owner, column in zip(design.owners[1:], design.order[1:-1].tolist(), strict=True):
+            places.append(position.get(owner, first_level + column))
         width = dense + len(schema.levels)
         wide = Doubled.of(np.zeros((combinations.shape[0], width + len(categories))))
         wide[:, places] = combinations
@@ -191,10 +196,8 @@ class NewRows:
                 span = design.span(name)
                 wide[:, width + at, None] = combinations[:, span] @ means[span, None]
                 stand_ins[len(numbers) + at] = len(schema.levels) + 1 + at
-        lookup, labels = (
-            Lookup(schema, design.seen),
-            [*numbers, *[design.target] * extra, *categories],
-        )
+        lookup = Lookup(schema, design.seen)
+        labels = [*numbers, *[design.target] * extra, *categories]
         for start, stop in slabs(self._table.length, len(labels)):
             found = read_features(lookup, self._table, self._places, start, stop)
             columns: list[Column] = [found.get(name, ZEROS) for name in numbers + categories]

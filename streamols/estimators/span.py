@@ -14,8 +14,6 @@ from streamols.kernels.ldl import decomposition
 from streamols.kernels.ldl.doubled import Doubled
 from streamols.kernels.ldl.one_solve import Factor
 
-_MARGIN = 4.0  # on a squared tolerance, for the rounding of the check itself
-
 
 def aliased_places(factor: Factor) -> np.ndarray:
     """Where the aliased terms are. Place 0 is the constant, which is never one."""
@@ -33,28 +31,48 @@ def relations(factor: Factor) -> Doubled:
     return found - multiples @ orthogonal
 
 
-class Span:
-    """The rows that keep to a factor's relations, as closely as its training rows had to."""
+class RowSpan:
+    """The rows that keep to a factor's relations, by the rule of `decomposition.SPAN_MARGIN`."""
 
-    def __init__(self, factor: Factor, count: float) -> None:
-        limits = factor.row(decomposition.LIMIT).rounded()[aliased_places(factor)]
-        total_weight = factor.row(decomposition.NORM).rounded()[0] ** 2
-        self._gaps = relations(factor) / np.sqrt(_MARGIN * len(limits) * limits)[:, None]
+    def __init__(self, factor: Factor) -> None:
+        aliased = aliased_places(factor)
+        limits = factor.row(decomposition.LIMIT).rounded()[aliased]
+        self._gaps = relations(factor) / np.sqrt(decomposition.SPAN_MARGIN * limits)[:, None]
         self._basis = factor.basis()
-        # The limits are on weighted sums of squares, all of which one ordinary row could make up.
-        self._allowance = count / total_weight
+        self._kept_before = np.cumsum(factor.kept)[aliased].tolist()
+        self._leverage_of_constant = factor.inverse_pivots[0]
 
     @classmethod
-    def of(cls, factor: Factor, count: float) -> Span | None:
-        """The span of `count` rows, or None if there is nothing to check."""
+    def of(cls, factor: Factor) -> RowSpan | None:
+        """The span of a factor's rows, or None if there is nothing to check."""
         if factor.kept[1:].all() or not factor.row(decomposition.NORM).rounded()[0] > 0:
             return None
-        return cls(factor, count)
+        return cls(factor)
 
-    def excludes(self, rows: NewRows, centres: Centres | None = None) -> np.ndarray:
-        """Whether each row, less its centre if it has one, is outside the span."""
+    def excludes(self, rows: NewRows) -> np.ndarray:
+        """Whether each row is outside the span."""
+        return self._excludes(rows, None, 0.0, least=self._leverage_of_constant)
+
+    def excludes_within(self, rows: NewRows, centres: Centres, weights: np.ndarray) -> np.ndarray:
+        """The same for rows that are measured from the means of groups that have these weights."""
+        return self._excludes(rows, centres, 1 / weights, least=1 / weights)
+
+    def _excludes(
+        self,
+        rows: NewRows,
+        centres: Centres | None,
+        leverage: np.ndarray | float,
+        least: np.ndarray | float,
+    ) -> np.ndarray:
+        """`leverage` is what a row has apart from the terms, and no row has under the `least`."""
         gaps = rows.squares(self._gaps, centres)
-        if (gaps > self._allowance).any():
-            # The relations are rounded too, and a row feels that in proportion to its leverage.
-            return ~(gaps <= self._allowance + rows.squares(self._basis, centres))
-        return np.isnan(gaps)
+        outside = np.isnan(gaps)
+        if not (gaps > least).any():
+            return outside
+        counted = 0
+        for at, kept_before in enumerate(self._kept_before):
+            if kept_before > counted:
+                leverage = leverage + rows.squares(self._basis[counted:kept_before], centres)
+                counted = kept_before
+            outside |= rows.squares(self._gaps[at, None], centres) > leverage
+        return outside

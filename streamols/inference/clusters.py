@@ -1,64 +1,84 @@
 """Clustered errors, from each cluster's own sums."""
 
+from collections.abc import Hashable
+
 import numpy as np
 
-from streamols.estimators.estimate import Estimate, products, residual_combination
 from streamols.inference import figures
-from streamols.inference.degeneracy import FULL_LEVERAGE, fully_leveraged, quiet_directions
-from streamols.kernels.gram.tally import COUNT
+from streamols.inference.regression import Regression
+from streamols.inference.sandwich import FULL_LEVERAGE, Sandwich, fully_leveraged, quiet_directions
 from streamols.kernels.ldl.doubled import Doubled
-from streamols.kernels.ldl.group_scores import scores
 from streamols.state.sums import Sums
 
 
-def make_clustered(estimate: Estimate, sums: Sums, count: int) -> None:
-    """Give an estimate errors that are clustered by the slots of `sums`, `count` of them used."""
-    rows = estimate.tally[COUNT]
-    by_cluster = _cross_sums(sums, estimate.design.order, residual_combination(estimate.slopes))
-    whitened = (by_cluster[:, :-1] @ estimate.basis().T).rounded()
-    correction = figures.ratio(count, count - 1) * figures.ratio(rows - 1, rows - estimate.rank)
-    meat = whitened.T @ whitened * correction * (estimate.rss > 0)
-    if estimate.effects is not None and count:
-        # Each group's residuals add up to 0, so they say nothing of the noise in the mean effect.
-        meat[0, 0] = figures.ratio(estimate.rss, rows - estimate.rank - estimate.absorbed)
-    estimate.meat = meat
-    estimate.blind = _blind_directions(estimate, sums, quiet_directions(meat, estimate, rows))
-    estimate.cov_type = "clustered"
-    estimate.clusters = estimate.details["clusters"] = count
-    estimate.df_inference = max(count - 1, 0)
+class Clustered(Sandwich):
+    """Errors that allow any correlation among the rows of each slot of `clusters`."""
+
+    name = "clustered"
+    blind_cause = "a single cluster, or on too few clusters"
+
+    def __init__(
+        self,
+        regression: Regression,
+        clusters: Sums,
+        keys: tuple[Hashable, ...],
+        *,
+        has_fixed_effects: bool,
+    ) -> None:
+        self.keys = keys
+        self._count = count = int(np.count_nonzero(clusters.counts.rows))
+        rows = float(clusters.counts.rows.sum())
+        rank = regression.rank
+        scores = clusters.totals_times(regression.order, regression.residual())
+        whitened = (scores[:, :-1] @ regression.basis().T).rounded()
+        correction = figures.ratio(count, count - 1) * figures.ratio(rows - 1, rows - rank)
+        meat = whitened.T @ whitened * correction
+        if not regression.rss > 0:  # an exact fit's residuals are nothing but rounding
+            meat *= 0.0
+        if has_fixed_effects and count:
+            # Each group's residuals add up to 0, so they say nothing of the mean effect's noise.
+            meat[0, 0] = figures.ratio(regression.rss, rows - rank - regression.absorbed)
+        quiet = quiet_directions(meat, regression.rss, rows)
+        super().__init__(meat, _blind_directions(regression, clusters, quiet))
+
+    def freedom(self, df_resid: float) -> float:
+        return max(self._count - 1, 0)
+
+    def details(self) -> dict[str, float]:
+        return {"clusters": self._count}
+
+    def spare_clusters(self, rank: int) -> int | None:
+        return self._count - rank
+
+    def why_untestable(self, contrasts: Doubled, basis: Doubled, sigma: float) -> str | None:
+        reason = super().why_untestable(contrasts, basis, sigma)
+        hypotheses = contrasts.shape[0]
+        if reason and hypotheses >= self._count:
+            return f"too few clusters: {self._count} to test {hypotheses} at once"
+        return reason
 
 
-def _cross_sums(sums: Sums, columns: np.ndarray, combination: Doubled) -> Doubled:
-    """For each cluster, the sum of each of `columns` times one combination of them."""
-    found = np.zeros((2, len(sums), len(columns)))
-    scores(found.ravel(), sums.gram, sums.shape.columns, columns, combination.parts.flatten())
-    return Doubled(found)
-
-
-def _blind_directions(estimate: Estimate, sums: Sums, quiet: np.ndarray) -> np.ndarray | None:
+def _blind_directions(regression: Regression, clusters: Sums, quiet: np.ndarray) -> np.ndarray:
     """The directions, among the quiet ones, that are nonzero in a single cluster."""
     if not len(quiet):
-        return None
-    columns = estimate.design.order[:-1]
-    combinations = Doubled.of(quiet) @ estimate.basis()
+        return quiet
+    columns = regression.order[:-1]
+    combinations = Doubled.of(quiet) @ regression.basis()
     found = [quiet[:0]]
-    for slot in _suspects(sums, columns, combinations):
-        cluster = sums.take([slot])
-        used = (cluster.diagonal[0, columns] != 0) | (cluster.origin[0, columns] != 0)
-        leverages = products(
-            combinations[:, used], cluster.first[0], sums.shape.columns, columns[used]
-        )
+    for slot in _suspects(clusters, columns, combinations):
+        gram = clusters.slot_gram(slot)
+        used = (gram.diagonal[columns] != 0) | (gram.origin[columns] != 0)
+        leverages = gram.products(combinations[:, used], columns[used])
         found.append(fully_leveraged(leverages.rounded(), quiet))
-    blind = np.concatenate(found)
-    return blind if len(blind) else None
+    return np.concatenate(found)
 
 
-def _suspects(sums: Sums, columns: np.ndarray, combinations: Doubled) -> np.ndarray:
+def _suspects(clusters: Sums, columns: np.ndarray, combinations: Doubled) -> np.ndarray:
     """The clusters that may have a direction to themselves. Among many, very few can."""
-    if len(sums) <= 2 * len(columns):
-        return np.flatnonzero(sums.tally[:, COUNT])
-    leverage = np.zeros(len(sums))
+    if len(clusters) <= 2 * len(columns):
+        return np.flatnonzero(clusters.counts.rows)
+    leverage = np.zeros(len(clusters))
     for at in range(combinations.shape[0]):
         combination = combinations[at, None]
-        leverage += (_cross_sums(sums, columns, combination) @ combination.T).rounded()[:, 0]
+        leverage += (clusters.totals_times(columns, combination) @ combination.T).rounded()[:, 0]
     return np.flatnonzero(leverage > FULL_LEVERAGE)

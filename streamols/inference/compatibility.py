@@ -60,6 +60,12 @@ def check_estimator(
         )
 
 
+def check_penalty(value: float, name: str) -> float:
+    if isinstance(value, str) or not 0 <= value < 1e300:
+        raise ValueError(f"{name} must be a finite number that is not negative, not {value!r}")
+    return float(value)
+
+
 def refuse_decay(description: Description, what: str) -> None:
     """For an analysis that needs every row at its full weight."""
     if description.half_life:
@@ -108,6 +114,32 @@ def overridden(saved: Method, given: Mapping[str, Any]) -> Method:
         if set(_conflicts(trial, as_argument)) <= set(_conflicts(method, as_argument)):
             method = trial
     return method
+
+
+def with_saved_defaults(
+    saved: Method,
+    features: tuple[Hashable, ...] | None,
+    *,
+    ridge: float | None = None,
+    reference: Mapping[Hashable, object] | None = None,
+    cov: str | None = None,
+) -> Method:
+    """The method of a call to `solve`. What it passes as None comes from the saved method."""
+    given: dict[str, Any] = {}
+    if ridge is not None:
+        given["ridge"] = check_penalty(ridge, "ridge")
+    if reference is not None:
+        given["reference"] = reference
+    if cov is not None:
+        given["cov"] = cov
+    if not (saved.ridge or saved.reference or saved.cov):
+        return Method(**given)
+    levels = {
+        category: level
+        for category, level in saved.reference.items()
+        if features is None or category in features
+    }
+    return overridden(Method(reference=levels, ridge=saved.ridge, cov=saved.cov), given)
 
 
 def _refuse(conflicts: Iterator[str]) -> None:

@@ -1,53 +1,53 @@
 """The scalar statistics, for one fit or for an array of them. An undefined figure is NaN."""
 
-from collections.abc import Hashable
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from streamols.kernels.gram.tally import COUNT, FACTORS, KEYLESS, SQUARED_FACTORS, TOTALS
+from streamols.state.counts import Counts
+
+Numbers = float | np.ndarray
 
 
-def ratio(top: Any, bottom: Any) -> Any:
+class Noise(NamedTuple):
+    """The residual degrees of freedom and standard deviation."""
+
+    freedom: np.ndarray
+    sigma: np.ndarray
+
+
+def ratio(top: Numbers, bottom: Numbers) -> np.ndarray:
     """top / bottom where the bottom is positive."""
     return top / np.where(bottom > 0, bottom, np.nan)
 
 
-def missing_by_column(tally: np.ndarray, labels: list[Hashable]) -> dict[Hashable, int]:
-    found: dict[Hashable, int] = {}
-    for label, count in [*zip(labels, tally[TOTALS:], strict=False), ("(key)", tally[KEYLESS])]:
-        if count:  # a feature may have the target's label
-            found[label] = found.get(label, 0) + int(count)
-    return found
-
-
-def effective_rows(tally: np.ndarray, decays: bool) -> Any:
+def effective_rows(counts: Counts, decays: bool) -> np.ndarray:
+    """The number of equally weighted rows that the decayed ones are worth."""
     if not decays:
-        return tally[..., COUNT]
-    return np.nan_to_num(ratio(tally[..., FACTORS] ** 2, tally[..., SQUARED_FACTORS]))
+        return counts.rows
+    return np.nan_to_num(ratio(counts.decay_factors**2, counts.squared_decay_factors))
 
 
-def noise(tally: np.ndarray, decays: bool, rss: Any, rank: Any, trace: Any) -> tuple[Any, Any]:
-    """The residual degrees of freedom and standard deviation.
-
-    `trace` is that of the hat matrix, or under decay of A^-1 B; without either it is the rank.
-    """
-    freedom = effective_rows(tally, decays) - rank
-    divisor = np.where(freedom > 0, tally[..., FACTORS if decays else COUNT] - trace, 0.0)
-    return freedom, np.sqrt(ratio(rss, divisor))
+def noise(counts: Counts, decays: bool, rss: Numbers, rank: Numbers, trace: Numbers) -> Noise:
+    """`trace` is that of the hat matrix, or under decay of A^-1 B; otherwise it is the rank."""
+    freedom = effective_rows(counts, decays) - rank
+    rows = counts.decay_factors if decays else counts.rows
+    divisor = np.where(freedom > 0, rows - trace, 0.0)
+    return Noise(freedom, np.sqrt(ratio(rss, divisor)))
 
 
-def r_squared(rss: Any, explained: Any) -> Any:
+def r_squared(rss: Numbers, explained: Numbers) -> np.ndarray:
     return ratio(explained, rss + explained)
 
 
-def t_values(estimates: Any, errors: Any) -> Any:
+def t_values(estimates: Numbers, errors: Numbers) -> np.ndarray:
+    """The quotients, which are infinite where only the error is 0."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return estimates / errors
+        return np.divide(estimates, errors)
 
 
-def two_sided_p(t: Any, freedom: Any) -> Any:
-    from scipy.special import stdtr  # a tenth of a second, which most callers never need
+def two_sided_p(t: Numbers, freedom: Numbers) -> np.ndarray:
+    from scipy.special import stdtr  # takes a tenth of a second, and most callers never need it
 
     return 2 * stdtr(freedom, -np.abs(t))
 
@@ -68,22 +68,20 @@ def check_level(level: float) -> None:
         )
 
 
-def t_critical(level: float, freedom: Any) -> Any:
+def t_critical(level: float, freedom: Numbers) -> np.ndarray:
     from scipy.special import stdtrit
 
     check_level(level)
     return -stdtrit(freedom, (1 - level) / 2)
 
 
-def whole(count: float) -> float:
-    """A count as an int, unless fractional frequency weights have made it otherwise."""
-    return int(count) if float(count).is_integer() else float(count)
-
-
-def coefficient_columns(beta: Any, errors: Any, freedom: Any, level: float) -> dict[str, Any]:
+def coefficient_columns(
+    beta: np.ndarray, errors: np.ndarray, freedom: Numbers, level: float
+) -> dict[str, np.ndarray]:
     """The columns that every table of coefficients has."""
     distinct, which = np.unique(freedom, return_inverse=True)  # a quantile takes microseconds
-    t, margin = t_values(beta, errors), t_critical(level, distinct)[which] * errors
+    t = t_values(beta, errors)
+    margin = t_critical(level, distinct)[which] * errors
     return {
         "coef": beta,
         "stderr": errors,

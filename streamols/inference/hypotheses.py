@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamols.inference import figures
-from streamols.inference.degeneracy import any_unmeasured, explanation
+from streamols.inference.sequential import Sequential
 from streamols.kernels.ldl.doubled import Doubled
 from streamols.text import json_ready, number, p_value
 
-if TYPE_CHECKING:
-    from streamols.results.fit import Fit
-
-
 SINGULAR = "the covariance of the estimates is singular, so there is no F statistic"
+NO_NOISE = "there are too few rows, or no noise, to test against"
 
 
 def wald_statistic(root: Doubled, gaps: Doubled) -> float:
@@ -33,10 +30,32 @@ def wald_statistic(root: Doubled, gaps: Doubled) -> float:
             return math.nan
         _, sizes, directions = np.linalg.svd(matrix / scales, full_matrices=False)
         whitening = directions.T / scales[:, None] / np.maximum(sizes, 1e-15)
-        root, gaps = root @ whitening, gaps @ whitening
+        root = root @ whitening
+        gaps = gaps @ whitening
     if sizes[-1] < 1e-6 or scales.min() < 1e-6:
         return math.nan
     return float(np.mean(gaps.rounded() ** 2))
+
+
+class NullDistribution(NamedTuple):
+    """What a fit's statistics are compared with. `looks` is None if the fit forgets rows."""
+
+    freedom: float
+    looks: Sequential | None
+
+    def critical(self, level: float, sequential: bool) -> float:
+        """The number of standard errors on each side of an interval."""
+        if sequential:
+            return self._sequential().critical(level)
+        return float(figures.t_critical(level, self.freedom))
+
+    def sequential_p(self, f: figures.Numbers, hypotheses: int) -> np.ndarray:
+        return self._sequential().p_value(f, hypotheses)
+
+    def _sequential(self) -> Sequential:
+        if self.looks is None:
+            raise ValueError("sequential inference needs every row: no half-life, and no window")
+        return self.looks
 
 
 @dataclass(frozen=True)
@@ -44,9 +63,15 @@ class Test:
     """An F test. One of a single contrast also has its `estimate`, `stderr` and `tvalue`.
 
     If F is NaN, `reason` says why.
+
+    >>> import streamols as so
+    >>> acc = so.Accumulator(["x"])
+    >>> acc.update_many([1, 2, 3, 4, 5], [2, 4, 5, 4, 5])
+    >>> print(acc.solve().test("x = 1").df_resid)
+    3
     """
 
-    __test__ = False  # not one for pytest
+    __test__ = False  # pytest would otherwise collect it
 
     fvalue: float
     df_num: float
@@ -54,37 +79,14 @@ class Test:
     estimate: float = math.nan
     stderr: float = math.nan
     tvalue: float = math.nan
-    _fit: Fit | None = field(default=None, repr=False, compare=False)
+    null: NullDistribution | None = field(default=None, repr=False, compare=False)
     reason: str | None = None
-
-    @classmethod
-    def of(cls, fit: Fit, contrasts: Doubled, values: np.ndarray) -> Test:
-        """Test that the rows of `contrasts`, times the coefficients, are `values`."""
-        estimate = fit._estimate
-        estimates = (contrasts @ estimate.slopes[:, None])[:, 0]
-        gaps = estimates - values
-        root = (contrasts @ fit._root.T).T
-        reason = SINGULAR
-        if np.isnan(fit._root.parts).any():
-            reason = estimate.fault or "there are too few rows or clusters to estimate the errors"
-        elif estimate.is_sandwich:
-            directions = (contrasts @ estimate.basis().T).T.rounded()
-            if any_unmeasured(estimate, fit.sigma, directions):
-                root = root * math.nan
-                reason = explanation(estimate, "the hypothesis")
-                if len(values) >= estimate.clusters > 0:
-                    reason = f"too few clusters: {estimate.clusters} to test {len(values)} at once"
-        if len(values) > 1:
-            test = cls(wald_statistic(root, gaps), len(values), fit.df_inference, _fit=fit)
-        else:
-            error = float(np.hypot.reduce(root.rounded()[:, 0], initial=0.0))
-            t = float(figures.t_values(gaps.rounded()[0], error))
-            test = cls(t * t, 1, fit.df_inference, float(estimates.rounded()[0]), error, t, fit)
-        return test.explained_by(reason)
 
     def explained_by(self, reason: str) -> Test:
         """This test, with the reason if its F is NaN."""
-        return replace(self, reason=reason) if math.isnan(self.fvalue) else self
+        if math.isnan(self.fvalue):
+            return replace(self, reason=reason)
+        return self
 
     @property
     def pvalue(self) -> float:
@@ -93,19 +95,20 @@ class Test:
     @property
     def sequential_pvalue(self) -> float:
         """A p-value that stays valid however often a growing stream is looked at."""
-        return float(self._source()._looks().p_value(self.fvalue, int(self.df_num)))
+        return float(self._null().sequential_p(self.fvalue, int(self.df_num)))
 
     def conf_int(self, level: float = 0.95, sequential: bool = False) -> tuple[float, float]:
-        """The interval of a single contrast."""
-        margin = float(self._source()._critical(level, sequential)) * self.stderr
+        """The interval of a single contrast. The arguments are those of `Fit.conf_int`."""
+        margin = self._null().critical(level, sequential) * self.stderr
         return self.estimate - margin, self.estimate + margin
 
-    def _source(self) -> Fit:
-        if self._fit is None:
+    def _null(self) -> NullDistribution:
+        if self.null is None:
             raise ValueError("only a result of Fit.test has intervals and sequential p-values")
-        return self._fit
+        return self.null
 
     def to_dict(self) -> dict[str, Any]:
+        """Every figure under its attribute's name, ready for JSON."""
         names = ("fvalue", "df_num", "df_resid", "pvalue", "estimate", "stderr", "tvalue", "reason")
         return json_ready({name: getattr(self, name) for name in names})
 

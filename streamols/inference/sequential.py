@@ -18,14 +18,16 @@ first case holds too. With d of 2 or less nothing is ever rejected.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from streamols.inference.figures import check_level
+from streamols.inference.figures import Numbers, check_level
 
 
 class Sequential(NamedTuple):
+    """The sequential tests of one fit."""
+
     rows: float
     freedom: float
     spare_clusters: float | None = None  # G - K, where errors are clustered
@@ -35,10 +37,11 @@ class Sequential(NamedTuple):
             return self.freedom + hypotheses
         return max(self.spare_clusters - hypotheses - 1, 0)
 
-    def p_value(self, f: Any, hypotheses: int) -> Any:
+    def p_value(self, f: Numbers, hypotheses: int) -> np.ndarray:
         if not self.freedom > 0:
-            return f * math.nan
-        share, scaled = 1 / (1 + self.rows), np.minimum(hypotheses * f / self.freedom, 1e300)
+            return np.multiply(f, math.nan)
+        share = 1 / (1 + self.rows)
+        scaled = np.minimum(hypotheses * f / self.freedom, 1e300)
         gain = np.log1p(scaled) - np.log1p(share * scaled)
         log_e = (hypotheses * math.log(share) + self._twice_exponent(hypotheses) * gain) / 2
         return np.exp(-np.maximum(log_e, 0.0))

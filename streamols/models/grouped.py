@@ -12,6 +12,7 @@ import numpy as np
 
 from streamols.data.description import Description
 from streamols.data.keys import KeySlots, key_column, plain_key, read_keys
+from streamols.data.names import name_list
 from streamols.data.roles import Roles
 from streamols.data.schema import TIME, Schema
 from streamols.data.screen import Screened, Slab, naming_errors, read_slabs, screen_event
@@ -19,6 +20,7 @@ from streamols.data.time_sizes import TimeSizes
 from streamols.data.values import KEY_TYPES, checked_number
 from streamols.errors import DataError, StateError
 from streamols.estimators.design import Reference
+from streamols.inference.compatibility import with_saved_defaults
 from streamols.kernels.columns.rows import Rows
 from streamols.models.accumulator import Accumulator
 from streamols.models.group_changes import merged, with_rows
@@ -217,7 +219,7 @@ class Grouped(Mergeable[GroupSums]):
         features: Iterable[Hashable] | None = None,
         *,
         target: Hashable = None,
-        ridge: float = 0.0,
+        ridge: float | None = None,
         reference: Reference = None,
         cov: str | None = None,
     ) -> GroupFits:
@@ -226,9 +228,10 @@ class Grouped(Mergeable[GroupSums]):
             held = self._flush()
             state = held.used()
             state.check_clock()
-            fits = GroupFits(
-                state, held.slots, held.key_names, features, target, ridge, reference, cov
-            )
+            names = None if features is None else name_list(features)
+            saved = state.schema.description.method
+            method = with_saved_defaults(saved, names, ridge=ridge, reference=reference, cov=cov)
+            fits = GroupFits(state, held.slots, held.key_names, names, target, method)
             held.share_with(fits)
             return fits
 

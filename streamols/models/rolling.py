@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
-from typing import Any
-
 import numpy as np
 
 from streamols.data.description import Description
 from streamols.data.keys import Keys, read_keys
+from streamols.data.names import Names
 from streamols.data.roles import Roles
 from streamols.data.schema import TIME, Schema
 from streamols.data.screen import naming_errors, read_slabs
 from streamols.data.spans import Span, window_lengths
+from streamols.data.table import ColumnLike, TableLike
 from streamols.errors import DataError
 from streamols.estimators.design import Reference, choose_design
 from streamols.kernels.columns.codes import sort_by_code
@@ -24,18 +23,18 @@ from streamols.state.state import check_not_tiny
 
 
 def rolling(
-    X: Any,
-    y: Any,
+    X: TableLike,
+    y: TableLike,
     *,
     window: int | None = None,
     duration: Span | None = None,
     half_life: Span | None = None,
-    t: Any = None,
-    by: Any = None,
-    w: Any = None,
+    t: ColumnLike | None = None,
+    by: TableLike | None = None,
+    w: ColumnLike | None = None,
     min_rows: int | None = None,
     intercept: bool = True,
-    categories: Iterable[Hashable] = (),
+    categories: Names = (),
     reference: Reference = None,
     weights: str = "precision",
 ) -> Path:
@@ -46,6 +45,7 @@ def rolling(
     for a missing value, an unseen level, or a row outside their span.
 
     Args:
+        X, y: The features and one target.
         window: Use the last so many rows, missing ones included.
         duration: Use the rows in (t - duration, t].
         half_life: Decay, in the units of `t`, or in rows where there is no `t`. For datetimes it
@@ -55,6 +55,8 @@ def rolling(
         w: Weights.
         min_rows: The used rows that a fit needs. By default, the number of terms, and a count
             window also waits until it has been offered its full length.
+        intercept, categories, weights: As for `Accumulator`.
+        reference: As for `Accumulator.solve`.
 
     >>> rolling([1, 2, 3, 4], [2, 4, 5, 4], window=2).beta[:, 1]
     array([nan,  2.,  1., -1.])
@@ -80,21 +82,26 @@ def _history(
     schema: Schema, rows: Rows, keys: Keys | None, size: int, span: float
 ) -> tuple[History, np.ndarray]:
     """The rows sorted by key, with each one's window. Rows with no key come first, unused."""
-    count, half_life = rows.count, schema.description.half_life or 0.0
+    count = rows.count
+    half_life = schema.description.half_life or 0.0
     with naming_errors(schema):
         used = rows.usable()
     order = np.arange(count)
     if keys is None:
-        matrix, edges = rows.matrix(order), np.array([0, 0, count])
+        matrix = rows.matrix(order)
+        edges = np.array([0, 0, count])
     else:
         places, edges = sort_by_code(keys.codes + 1, len(keys.values) + 1)
         order[places] = np.arange(count)
-        matrix, used = rows.matrix(places), used[order]
+        matrix = rows.matrix(places)
+        used = used[order]
         used[: edges[1]] = matrix[: edges[1], -1] = 0.0
     check_not_tiny(schema, matrix)
-    starts, clocks = np.repeat(edges[:-1], np.diff(edges)), np.empty(0)
+    starts = np.repeat(edges[:-1], np.diff(edges))
+    clocks = np.empty(0)
     if rows.times is not None:
-        clocks, times = np.empty(count), matrix[:, -1].copy()
+        clocks = np.empty(count)
+        times = matrix[:, -1].copy()
         if (row := scan_times(starts, clocks, times, used, edges, span)) >= 0:
             cause = f"the times are not sorted{'' if keys is None else ' within its key'}"
             raise DataError(
@@ -104,7 +111,8 @@ def _history(
         clocks = np.cumsum(used > 0.0, dtype=np.float64)
     if size:
         np.maximum(starts, np.arange(1 - size, count + 1 - size), out=starts)
-    shape, frequency = schema.shape, schema.description.frequency
+    shape = schema.shape
+    frequency = schema.description.frequency
     return History(
         matrix, used, clocks, starts, order, shape.numbers, shape.columns, half_life, frequency
     ), edges

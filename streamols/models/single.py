@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from typing import Any, Self
 
 import numpy as np
 
+from streamols.data.names import Names, name_list
 from streamols.data.screen import Event, screen_event
 from streamols.estimators.design import Reference, choose_design
-from streamols.estimators.estimate import products
+from streamols.estimators.least_squares import solve_state
+from streamols.inference.compatibility import with_saved_defaults
 from streamols.kernels.ldl.doubled import Doubled
 from streamols.models.model import Held, Model
 from streamols.results.fit import Fit
 
 
 class SingleModel(Model[Held]):
+    """An `Accumulator` or a `Window`."""
+
     @abstractmethod
     def update_many(self, X: Any, y: Any, w: Any = None, *, t: Any = None) -> None: ...
 
@@ -33,7 +37,14 @@ class SingleModel(Model[Held]):
             return self.decode(header, arrays)
 
     def update(self, x: Any, y: Any, w: Any = 1.0, *, t: Any = None) -> None:
-        """Learn one row. `x` is a mapping, a sequence or one number; so is `y`."""
+        """Learn one row.
+
+        Args:
+            x: The features, as a mapping, a sequence or one number.
+            y: The target, or several in the same forms.
+            w: The row's weight.
+            t: The row's time, as a number or a datetime.
+        """
         if not self.events.add_plain(x, y, w, t):
             with self.lock:
                 self._add_carefully(self._read_event(x, y, w, t))
@@ -48,14 +59,16 @@ class SingleModel(Model[Held]):
 
     def solve(
         self,
-        features: Iterable[Hashable] | None = None,
+        features: Names | None = None,
         *,
         target: Hashable = None,
-        ridge: float = 0.0,
+        ridge: float | None = None,
         reference: Reference = None,
         cov: str | None = None,
     ) -> Fit:
         """Fit the rows so far.
+
+        Where `ridge`, `reference` or `cov` is None, it comes from the saved `description.method`.
 
         Args:
             features: A sub-model's features. The rows are those of the whole model.
@@ -63,18 +76,30 @@ class SingleModel(Model[Held]):
             ridge: scikit-learn's `alpha`. The intercept is not penalised.
             reference: Reference levels, such as `{"arm": "placebo"}`.
             cov: "classical", or for a robust state "HC0" or "HC1" (its default).
+
+        >>> import streamols as so
+        >>> acc = so.Accumulator(["x"])
+        >>> acc.update_many([1, 2, 3, 4, 5], [2, 4, 5, 4, 5])
+        >>> acc.solve(ridge=2).coef["x"]
+        0.5
         """
-        return self.state().solve(features, target, ridge, reference, cov)
+        state = self.state()
+        names = None if features is None else name_list(features)
+        saved = state.schema.description.method
+        method = with_saved_defaults(saved, names, ridge=ridge, reference=reference, cov=cov)
+        return Fit(solve_state(state, method, names, target))
 
     def _normal_equations(self, with_sums: bool = True) -> tuple[tuple[str, ...], np.ndarray]:
         """The default terms, and the uncentred sums of them against the terms and the targets."""
         state = self.state()
-        schema, targets = state.schema, state.schema.targets
+        schema = state.schema
+        targets = schema.targets
+        saved = schema.description.method
         design = choose_design(schema, None, targets[0].label if targets else None)
-        design = design.for_rows(state.sums)
+        design = design.for_rows(state.sums, penalised=saved.ridge > 0, reference=saved.reference)
         columns = np.append(design.order[:-1], [schema.columns[name] for name in targets] or [0])
         identity = Doubled.of(np.eye(len(columns) * with_sums, len(columns)))
-        sums = products(identity, state.sums.gram[0], schema.shape.columns, columns).rounded()
+        sums = state.sums.slot_gram().products(identity, columns).rounded()
         return design.terms, sums[design.shown, design.shown.start :]
 
     @property
@@ -92,7 +117,8 @@ class SingleModel(Model[Held]):
     def xty(self) -> np.ndarray:
         """X'Wy, uncentred and rounded to float64; a column for each target if there are several."""
         terms, sums = self._normal_equations()
-        return sums[:, -1] if sums.shape[1] == len(terms) + 1 else sums[:, len(terms) :]
+        by_target = sums[:, len(terms) :]
+        return by_target[:, 0] if by_target.shape[1] == 1 else by_target
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {len(self.features)} features, {self.nobs:,} rows>"

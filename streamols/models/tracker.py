@@ -12,11 +12,12 @@ from streamols.data.event_buffer import feature_fields
 from streamols.data.names import positional_names
 from streamols.data.schema import Lookup
 from streamols.data.screen import as_mapping
-from streamols.estimators.design import Design
-from streamols.estimators.estimate import check_penalty, factor_of
-from streamols.estimators.new_rows import NewRows
+from streamols.estimators.design import Design, design_of
+from streamols.estimators.least_squares import least_squares
+from streamols.estimators.new_rows import NewRows, RowsLike
 from streamols.inference import figures
-from streamols.kernels.gram.tally import COUNT
+from streamols.inference.compatibility import check_penalty
+from streamols.kernels.ldl.doubled import Doubled
 from streamols.kernels.pyobjects.fields import FieldReader
 from streamols.kernels.window import follow, rotations
 from streamols.kernels.window.rotations import CATEGORY, COMPLETE_CATEGORY, SLOTS_START
@@ -32,6 +33,10 @@ class Tracker:
     and before any row the prediction is 0. Decay together with ridge or a window takes a fresh
     solve after each event, in O(p^3).
 
+    Args:
+        model: The `Accumulator` or `Window` to follow.
+        ridge: The penalty, as for `solve`.
+
     >>> import streamols as so
     >>> acc = so.Accumulator()
     >>> tracker = Tracker(acc)
@@ -42,8 +47,10 @@ class Tracker:
     """
 
     def __init__(self, model: SingleModel, ridge: float = 0.0) -> None:
-        self.model, self.ridge = model, check_penalty(ridge, "ridge")
-        self._lock, self._events = model.lock, model.events
+        self.model = model
+        self.ridge = check_penalty(ridge, "ridge")
+        self._lock = model.lock
+        self._events = model.events
         self._follows = not (model.description.half_life and (ridge or isinstance(model, Window)))
         self._epoch = -1
         self._design: Design | None = None
@@ -53,7 +60,8 @@ class Tracker:
 
     def predict(self, x: Any) -> float:
         """The prediction of the first target."""
-        lock, events = self._lock, self._events
+        lock = self._lock
+        events = self._events
         lock.acquire()  # at half the cost of `with`
         try:
             if type(x) is not dict:
@@ -97,12 +105,12 @@ class Tracker:
     def indicators(self) -> list[Hashable]:
         """The numeric features that have only ever been 0 or 1."""
         state = self.model.state()
-        sums, columns = state.sums, state.schema.columns
-        totals, squares = sums.totals[0], sums.squares[0]
+        is_indicator = state.sums.totals[0] == state.sums.squares[0]
+        columns = state.schema.columns
         return [
-            f
-            for f in state.schema.features
-            if f in columns and totals[columns[f]] == squares[columns[f]]
+            name
+            for name in state.schema.features
+            if name in columns and is_indicator[columns[name]]
         ]
 
     def predict_each(self, x: Any) -> dict[Hashable, float]:
@@ -121,63 +129,78 @@ class Tracker:
             targets = self.model.targets
             at = 0 if target is None else targets.index(target)
             self.predict(x)
-            work, terms = self._work, len(self._kept)
-            mean, leverage = float(work[SLOTS_START + at]), float(work[rotations.LEVERAGE])
+            work = self._work
+            terms = len(self._kept)
+            mean = float(work[SLOTS_START + at])
+            leverage = float(work[rotations.LEVERAGE])
             if not (self.ridge or self.model.description.half_life):
                 freedom = float(work[rotations.COUNT]) - self._rank
                 if freedom <= 0:
                     return mean, math.nan, math.nan
                 return mean, math.sqrt(self._pivots[terms + at] / freedom * (1 + leverage)), freedom
             state = self.model.state()
-            fit = state.solve(
-                target=targets[at] if targets else None, ridge=self.ridge, cov="classical"
-            )
-            if self.ridge or not fit.nobs:
-                variance = fit.sigma**2 * leverage
+            design = self._design_of(state, targets[at] if targets else None)
+            estimate = least_squares(design, state, self.ridge)
+            uncertainty = estimate.uncertainty()
+            noise = uncertainty.sigma**2
+            if self.ridge or not estimate.sample.counts.rows:
+                variance = noise * leverage
             else:
-                variance = fit._variance_of_mean(
-                    NewRows(fit._design, x), _means(fit._design, state)
-                )[0]
-            return mean, math.sqrt(fit.sigma**2 + variance), fit.df_resid or math.nan
+                rows = NewRows(design, x)
+                means = _means(design, state)
+                variance = rows.combine(uncertainty.root, squared=True, means=means)[0]
+            return mean, math.sqrt(noise + variance), uncertainty.df_resid or math.nan
 
-    def predict_many(self, X: Any, target: Hashable = None) -> np.ndarray:
+    def predict_many(self, X: RowsLike, target: Hashable = None) -> np.ndarray:
+        """The prediction of one target for each row of a table, from a full solve."""
         state = self.model.state()
-        design = state.design(target=target, penalised=self.ridge > 0)
-        slopes = factor_of(design, state.sums, self.ridge).slopes[None]
+        design = self._design_of(state, target)
+        slopes = design.factor(state.sums.slot_gram(), self.ridge).slopes[None]
         rows = NewRows(design, X)
         predictions = rows.combine(slopes)
-        has_gaps = np.isnan(predictions).any()
-        return rows.combine(slopes, means=_means(design, state)) if has_gaps else predictions
+        if np.isnan(predictions).any():
+            return rows.combine(slopes, means=_means(design, state))
+        return predictions
 
-    def contributions(self, x: Any, target: Hashable = None) -> list[tuple[str, float, float]]:
+    def contributions(self, x: RowsLike, target: Hashable = None) -> list[tuple[str, float, float]]:
         """Each term, its value in this row, and its coefficient; aliased terms have 0."""
         state = self.model.state()
-        design = state.design(target=target, penalised=self.ridge > 0)
-        slopes = factor_of(design, state.sums, self.ridge).slopes
-        rows, means, units = (
-            NewRows(design, x),
-            _means(design, state),
-            slopes.of(np.eye(slopes.shape[0])),
-        )
+        design = self._design_of(state, target)
+        slopes = design.factor(state.sums.slot_gram(), self.ridge).slopes
+        rows = NewRows(design, x)
+        means = _means(design, state)
+        units = Doubled.of(np.eye(len(means)))
         values = [float(rows.combine(units[at, None], means=means)[0]) for at in range(len(means))]
         return list(zip(design.names, values, slopes.rounded().tolist(), strict=True))[design.shown]
+
+    def _design_of(self, state: State, target: Hashable) -> Design:
+        return design_of(state, target=target, penalised=self.ridge > 0)
 
     def _as_dict(self, x: Any) -> dict[Any, Any]:
         features = self._events.schema.features
         return dict(as_mapping(x, lambda width: positional_names(features, width, "x", "x"), "x"))
 
     def _rebuild(self) -> None:
-        self._epoch, state = -1, self.model.state()
-        schema, sums, options = state.schema, state.sums, state.schema.description
+        """Start again from a fresh factor of the model's sums."""
+        self._epoch = -1
+        state = self.model.state()
+        schema = state.schema
+        sums = state.sums
+        options = schema.description
         design = self._design
         if design is None or design.schema is not schema or design.labels:
             first = schema.targets[0].label if schema.targets else None
-            design = state.design(target=first, penalised=self.ridge > 0)
+            design = self._design_of(state, first)
             self._plan(design)
         else:
             state.check_scale()
         targets = [schema.columns[target] for target in schema.targets] or [0]
-        factor = factor_of(design, sums, self.ridge, targets)
+        factor = sums.slot_gram().factor(
+            np.append(design.order[:-1], targets),
+            intercept=design.intercept,
+            ridge=self.ridge,
+            targets=len(targets),
+        )
         totals = np.append(sums.totals[0, design.order[:-1]], np.zeros(len(targets)))
         settings = options.intercept, options.half_life or 0.0, not schema.timed, options.frequency
         departures = rotations.Departures()
@@ -191,10 +214,11 @@ class Tracker:
             totals,
             settings,
             sums.clock[0],
-            sums.tally[0, COUNT],
+            float(sums.slot_counts().rows),
             departures,
         )
-        self._kept, self._rank = factor.kept, int(np.count_nonzero(factor.kept))
+        self._kept = factor.kept
+        self._rank = int(np.count_nonzero(factor.kept))
         self._has_aliased_terms = self._rank < len(design.terms)
         # No event can be waiting until there is a target, and the first one starts a new epoch.
         events = self._events.buffer if schema.targets else self._events.buffer[:0]
@@ -205,8 +229,10 @@ class Tracker:
 
     def _plan(self, design: Design) -> None:
         """Say where each slot of an event goes among the terms. See `kernels.window.rotations`."""
-        schema, terms = design.schema, len(design.names)
-        features, targets = schema.features, max(len(schema.targets), 1)
+        schema = design.schema
+        terms = len(design.names)
+        features = schema.features
+        targets = max(len(schema.targets), 1)
         places = {column: at for at, column in enumerate(design.order[:-1].tolist())}
         self._slot_plan = [(terms + at, terms + at, rotations.NUMBER) for at in range(targets)]
         for name in features:

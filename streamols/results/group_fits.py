@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,17 +10,25 @@ from typing import Any
 import numpy as np
 
 from streamols.data.keys import plain_key
+from streamols.data.method import Method
 from streamols.data.table import new_frame
 from streamols.errors import DataError
-from streamols.estimators.design import Reference, choose_design
-from streamols.estimators.estimate import check_penalty, least_squares
+from streamols.estimators.design import choose_design
+from streamols.estimators.least_squares import least_squares, solve_state
 from streamols.inference import figures
-from streamols.kernels.gram.tally import COUNT, MISSING
+from streamols.inference.compatibility import ROBUST_KINDS, check_estimator, covariance_kind
+from streamols.inference.regression import Sample
 from streamols.kernels.ldl.many_solves import new_batch, result_size, solve_records
 from streamols.kernels.threads import in_parts
 from streamols.results.fit import Fit
-from streamols.results.many_fits import Results
+from streamols.results.many_fits import ManyFits
 from streamols.state.state import State
+
+
+def _of_one_type(keys: list[Any]) -> list[Any]:
+    """Keys as a frame's column can hold them: as text, if they mix types other than numbers."""
+    types = {float if type(key) is int else type(key) for key in keys}
+    return keys if len(types) < 2 else list(map(str, keys))
 
 
 class GroupFits(Mapping[Hashable, Fit]):
@@ -35,22 +43,25 @@ class GroupFits(Mapping[Hashable, Fit]):
         state: State,
         slots: Mapping[Hashable, int],
         key_names: tuple[Hashable, ...],
-        features: Iterable[Hashable] | None,
+        features: tuple[Hashable, ...] | None,
         target: Hashable,
-        ridge: float,
-        reference: Reference,
-        cov: str | None,
+        method: Method,
     ) -> None:
-        features = features if features is None or isinstance(features, str) else list(features)
-        self._state, self._slots, self._key_names = state, slots, key_names
+        check_estimator(method, state.schema.description)
+        self._state = state
+        self._slots = slots
+        self._key_names = key_names
+        self._features = features
+        self._target = target
+        self._method = method
         self._design = choose_design(state.schema, features, target)
-        self._ridge, self._cov = check_penalty(ridge, "ridge"), cov
-        self._is_robust = state.covariance_kind(cov) != "classical" and not ridge
-        self._features, self._target, self._reference = features, target, reference
         self._dropped = np.zeros((0, len(self._design.names)), bool)
-        if self._design.labels or reference:
+        if self._design.labels or method.reference:
             self._dropped = self._design.unused_levels(
-                state.sums.filled, state.sums.diagonal, penalised=ridge > 0, reference=reference
+                state.sums.filled,
+                state.sums.diagonal,
+                penalised=method.ridge > 0,
+                reference=method.reference,
             )
         shown: Any = np.ones(len(self._design.terms), bool)
         if len(self._dropped):
@@ -72,18 +83,20 @@ class GroupFits(Mapping[Hashable, Fit]):
         try:
             state.check_scale()
         except DataError as error:  # one group never fails the others
-            estimate = least_squares(self._design, State.empty(state.schema).sums)
-            return Fit(replace(estimate, fault=str(error)))
-        return state.solve(
-            self._features, self._target, self._ridge, self._reference, self._cov, one_of_many=True
-        )
+            empty = least_squares(self._design, State.empty(state.schema))
+            return Fit(replace(empty, sample=Sample(empty.sample.counts, fault=str(error))))
+        return Fit(solve_state(state, self._method, self._features, self._target, one_of_many=True))
 
-    def _solve(self, ridge: float, errors: bool) -> Results:
-        design, sums, count = self._design, self._state.sums, len(self)
+    def _solve(self, ridge: float, errors: bool) -> ManyFits:
+        design = self._design
+        sums = self._state.sums
+        count = len(self)
         values = np.empty((count, result_size(len(design.names), errors)))
 
         def work(start: int, stop: int) -> None:
-            slots, k, decays = np.arange(start, stop), sums.shape.columns, bool(sums.half_life)
+            slots = np.arange(start, stop)
+            k = sums.shape.columns
+            decays = bool(sums.half_life)
             batch = new_batch(design.order, k, design.intercept, ridge, errors, decays)
             solve_records(values, sums.gram, sums.gram_decay_squared, self._dropped, slots, batch)
 
@@ -91,25 +104,28 @@ class GroupFits(Mapping[Hashable, Fit]):
         if len(self._dropped):
             values[:, : len(design.names)][self._dropped] = np.nan
         values[self._is_tiny] = np.nan
-        return Results(design, values, self._dropped, ridge)
+        return ManyFits(design, values, self._dropped, ridge)
 
     @cached_property
-    def _is_tiny(self) -> Any:
-        return self._state.too_tiny().any(axis=1)
+    def _is_tiny(self) -> np.ndarray:
+        return np.asarray(self._state.too_tiny().any(axis=1))
 
     @cached_property
-    def _results(self) -> Results:
-        return self._solve(self._ridge, errors=False)
+    def _results(self) -> ManyFits:
+        return self._solve(self._method.ridge, errors=False)
 
     @cached_property
-    def _unpenalised(self) -> Results:
+    def _unpenalised(self) -> ManyFits:
         return self._solve(0.0, errors=False)
 
     @cached_property
     def _errors(self) -> tuple[np.ndarray, np.ndarray]:
-        errors, freedom = self._solve(self._ridge, errors=True).errors(self._state.sums.tally)
+        errors, freedom = self._solve(self._method.ridge, errors=True).errors(
+            self._state.sums.counts
+        )
         errors = errors[:, self._shown]
-        if self._is_robust:  # each is a product of p^4 sums
+        if covariance_kind(self._method, self._state.schema.description) in ROBUST_KINDS:
+            # The batched kernel does not read the fourth moments.
             for key, slot in self._slots.items():
                 found = self[key].stderr
                 errors[slot] = [found.get(term, np.nan) for term in self.terms]
@@ -125,16 +141,16 @@ class GroupFits(Mapping[Hashable, Fit]):
 
     @property
     def r2(self) -> np.ndarray:
-        if self._ridge and not self._design.intercept:
+        if self._method.ridge and not self._design.intercept:
             return self._results.r2_against(self._unpenalised)
         return self._results.r2
 
     @property
     def nobs(self) -> np.ndarray:
-        counts = self._state.sums.tally[:, COUNT]
-        return (
-            counts.copy() if self._design.schema.description.frequency else counts.astype(np.int64)
-        )
+        rows = self._state.sums.counts.rows
+        if self._design.schema.description.frequency:
+            return rows.copy()
+        return rows.astype(np.int64)
 
     def _reasons(self, has_term: np.ndarray) -> np.ndarray:
         reasons = np.full(len(self), None, object)
@@ -152,13 +168,13 @@ class GroupFits(Mapping[Hashable, Fit]):
             has_term = ~self._dropped[:, self._design.shown][:, self._shown]
         slots, terms = np.nonzero(has_term)
         errors, freedom = self._errors
-        table = {"term": np.array(self.terms, object)[terms].tolist()}
+        table: dict[str, Any] = {"term": np.array(self.terms, object)[terms].tolist()}
         table |= figures.coefficient_columns(
             self.beta[has_term], errors[has_term], freedom[slots], level
         )
         table |= {
             "nobs": self.nobs[slots],
-            "n_missing": self._state.sums.tally[slots, MISSING].astype(np.int64),
+            "n_missing": self._state.sums.counts.missing[slots].astype(np.int64),
             "r2": self.r2[slots],
             "reason": self._reasons(has_term)[slots].tolist(),
         }
@@ -169,19 +185,14 @@ class GroupFits(Mapping[Hashable, Fit]):
         widths = {len(key) if isinstance(key, tuple) else 0 for key in self._slots}
         if len(widths) > 1:
             keys = list(map(str, keys))
-        parts = (
-            list(map(list, zip(*keys, strict=True)))
-            if len(widths) == 1 and 0 not in widths
-            else [keys]
-        )
-        kinds = [{float if type(key) is int else type(key) for key in part} for part in parts]
-        parts = [
-            p if len(kind) < 2 else list(map(str, p)) for p, kind in zip(parts, kinds, strict=True)
-        ]
+        parts = [keys]
+        if len(widths) == 1 and 0 not in widths:
+            parts = [list(part) for part in zip(*keys, strict=True)]
         names = [str(name) for name in self._key_names]
         if len(names) != len(parts):
             names = ["key"] if len(parts) == 1 else [f"key{at}" for at in range(len(parts))]
-        return {f"key_{n}" if n in taken else n: part for n, part in zip(names, parts, strict=True)}
+        names = [f"key_{name}" if name in taken else name for name in names]
+        return dict(zip(names, map(_of_one_type, parts), strict=True))
 
     def __repr__(self) -> str:
         return f"<GroupFits: {len(self):,} groups, {len(self.terms)} terms>"

@@ -9,10 +9,11 @@ import numpy as np
 from streamols.estimators.design import Design
 from streamols.inference import figures
 from streamols.kernels.ldl.many_solves import EXPLAINED, FIGURES, RESIDUAL, TRACE
+from streamols.state.counts import Counts
 
 
 @dataclass(frozen=True)
-class Results:
+class ManyFits:
     """What the batched solver wrote. `dropped` marks the levels that each fit left out."""
 
     design: Design
@@ -44,18 +45,19 @@ class Results:
             self._figures[:, RESIDUAL] - penalty, self._figures[:, EXPLAINED] + penalty
         )
 
-    def r2_against(self, unpenalised: Results) -> np.ndarray:
+    def r2_against(self, unpenalised: ManyFits) -> np.ndarray:
         """R² of ridge fits with no intercept, whose penalty hides any constant in the span."""
         residual = self._figures[:, RESIDUAL] - self._penalty
         total = unpenalised._figures[:, RESIDUAL] + unpenalised._figures[:, EXPLAINED]
         return 1.0 - figures.ratio(residual, total)
 
-    def errors(self, tally: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def errors(self, counts: Counts) -> tuple[np.ndarray, np.ndarray]:
         """The standard errors, and each fit's degrees of freedom."""
-        aliased, decays = np.isnan(self.beta), self.design.schema.description.half_life is not None
+        aliased = np.isnan(self.beta)
+        decays = self.design.schema.description.half_life is not None
         rank = (~aliased).sum(axis=1)
         trace = self._figures[:, TRACE] if decays else rank
-        freedom, sigma = figures.noise(tally, decays, self._figures[:, RESIDUAL], rank, trace)
+        freedom, sigma = figures.noise(counts, decays, self._figures[:, RESIDUAL], rank, trace)
         variances = self._figures[:, FIGURES:][:, self.design.shown]
         errors = np.sqrt(np.maximum(variances, 0.0)) * sigma[:, None]
         errors[aliased | (self.ridge > 0)] = np.nan

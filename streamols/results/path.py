@@ -13,13 +13,13 @@ from streamols.data.table import new_frame
 from streamols.estimators.design import Design, Reference
 from streamols.kernels.gram.clocks import decayed_totals
 from streamols.kernels.gram.parallel import Overflow
-from streamols.kernels.gram.tally import COUNT, FACTORS, SQUARED_FACTORS, TOTALS
 from streamols.kernels.ldl.many_solves import new_batch, result_size
 from streamols.kernels.limits import SMALLEST_SUM
 from streamols.kernels.threads import in_parts
 from streamols.kernels.window.history import History, new_space, prime
 from streamols.kernels.window.slide import slide
-from streamols.results.many_fits import Results
+from streamols.results.many_fits import ManyFits
+from streamols.state.counts import Counts
 
 
 class Path:
@@ -43,16 +43,15 @@ class Path:
         reference: Reference,
         like: Any,
     ) -> None:
-        self._design, self._history, self._edges, self._expires = (
-            design,
-            history,
-            edges,
-            any(lengths),
-        )
+        self._design = design
+        self._history = history
+        self._edges = edges
+        self._expires = any(lengths)
         self._library = library_of(like) if library_of(like) in ("pandas", "pyarrow") else "polars"
         self._index = like.index if self._library == "pandas" else None
         self._used = self._in_window(history.weights > 0.0)
-        self._has_level, self._dropped = None, np.zeros((0, len(design.names)), bool)
+        self._has_level = None
+        self._dropped = np.zeros((0, len(design.names)), bool)
         if design.labels or reference:
             counts, weights = self._level_sizes()
             self._has_level = (counts > 0.0) & (weights > SMALLEST_SUM)
@@ -83,7 +82,8 @@ class Path:
         history = self._history
         counts = np.zeros((len(history.rows), history.k), np.float32)
         weights = np.zeros(counts.shape) if history.half_life else counts
-        codes, used = history.rows[:, history.numbers : -2], history.weights > 0.0
+        codes = history.rows[:, history.numbers : -2]
+        used = history.weights > 0.0
         for column in [0, *range(1 + history.numbers, history.k)]:
             has_it = used & (codes == column - history.numbers).any(axis=1) if column else used
             counts[:, column] = self._in_window(has_it)
@@ -93,13 +93,13 @@ class Path:
                 weights[:, column] = self._by_input_row(running)
         return counts, weights
 
-    def _slide(self, errors: bool) -> tuple[Results, np.ndarray, np.ndarray]:
-        design, history, count = self._design, self._history, len(self._history.rows)
+    def _slide(self, errors: bool) -> tuple[ManyFits, np.ndarray, np.ndarray]:
+        design = self._design
+        history = self._history
+        count = len(history.rows)
         layers = 2 if errors and history.half_life else 1
-        values, forecasts = (
-            np.empty((count, result_size(len(design.names), errors))),
-            np.empty(count),
-        )
+        values = np.empty((count, result_size(len(design.names), errors)))
+        forecasts = np.empty(count)
         counts = np.zeros((count if errors or history.frequency else 0, 3))
         longest = int((np.arange(count) - history.starts).max(initial=0)) if self._expires else 0
 
@@ -115,15 +115,14 @@ class Path:
             if (column := max(in_parts(work, count, count * (50.0 + history.k**2)))) >= 0:
                 raise Overflow(column)
         values[self._waiting] = np.nan
-        return Results(design, values, self._dropped, 0.0), forecasts, counts
+        return ManyFits(design, values, self._dropped, 0.0), forecasts, counts
 
     def _solve(self, min_rows: int | None, size: int) -> None:
-        history, edges = self._history, self._edges
-        terms = (
-            (~self._dropped[:, self._design.shown]).sum(axis=1)
-            if len(self._dropped)
-            else len(self.terms)
-        )
+        history = self._history
+        edges = self._edges
+        terms: int | np.ndarray = len(self.terms)
+        if len(self._dropped):
+            terms = (~self._dropped[:, self._design.shown]).sum(axis=1)
         self._waiting = self._used < np.maximum(terms if min_rows is None else min_rows, 1)
         if min_rows is None and size:
             self._waiting |= self._by_input_row(
@@ -134,7 +133,8 @@ class Path:
         self.nobs = counts[:, 0] if history.frequency else self._used
 
         ahead[self._waiting] = np.nan
-        forecast, earlier = np.empty(len(ahead)), history.places[:-1]
+        forecast = np.empty(len(ahead))
+        earlier = history.places[:-1]
         forecast[1:] = ahead[earlier]
         forecast[edges[edges < len(ahead)]] = np.nan
         if self._has_level is not None:  # a level that the earlier rows lack has no forecast
@@ -150,9 +150,7 @@ class Path:
     @cached_property
     def stderr(self) -> np.ndarray:
         results, _, counts = self._slide(errors=True)
-        tally = np.zeros((len(counts), TOTALS))
-        tally[:, [COUNT, FACTORS, SQUARED_FACTORS]] = counts
-        return results.errors(tally)[0][:, self._shown]
+        return results.errors(Counts.of_used_rows(*counts.T))[0][:, self._shown]
 
     def __len__(self) -> int:
         return len(self.beta)

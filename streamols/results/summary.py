@@ -4,37 +4,45 @@ from __future__ import annotations
 
 import html
 import math
-from typing import TYPE_CHECKING
 
-from streamols.data.description import Description
 from streamols.inference.figures import check_level
-from streamols.results.reasons import PENALISED
+from streamols.results.coefficients import PENALISED
+from streamols.results.fit_statistics import FitStatistics
 from streamols.text import aligned, number, p_value, printable, width
-
-if TYPE_CHECKING:
-    from streamols.results.fit import Fit
 
 ILL_CONDITIONED = 1e7
 
 
 def _brief(value: float) -> str:
-    return "NaN" if math.isnan(value) else f"{value:,.2f}" if abs(value) < 1e9 else f"{value:.3e}"
+    if math.isnan(value):
+        return "NaN"
+    return f"{value:,.2f}" if abs(value) < 1e9 else f"{value:.3e}"
 
 
 def _count(value: float) -> str:
     return f"{value:,}" if isinstance(value, int) else f"{value:,.2f}"
 
 
+def _html_table(rows: list[list[str]], *, has_head: bool) -> str:
+    lines = []
+    for at, row in enumerate(rows):
+        tag = "th" if has_head and at == 0 else "td"
+        cells = "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
+        lines.append(f"<tr>{cells}</tr>")
+    return f"<table>{''.join(lines)}</table>"
+
+
 class Summary(str):
     """Text that shows as itself at a prompt, and as a table in a notebook."""
 
-    _html = ""
+    html = ""
 
     @classmethod
     def of(
         cls, title: str, facts: list[tuple[str, str]], table: list[list[str]], notes: list[str]
     ) -> Summary:
-        title, notes = printable(title), [printable(note) for note in notes]
+        title = printable(title)
+        notes = [printable(note) for note in notes]
         table = [[printable(cell) for cell in row] for row in table]
         half = (len(facts) + 1) // 2
         pairs = zip(facts[:half], [*facts[half:], ("", "")], strict=False)
@@ -44,18 +52,10 @@ class Summary(str):
         above = [*aligned(grid, left=(0, 3)), ""] if grid else []
         summary = cls("\n".join([title, "", *above, head, rule, *body, rule, *notes]))
 
-        def html_table(rows: list[list[str]], headed: bool) -> str:
-            tags = ["th" if headed and not at else "td" for at in range(len(rows))]
-            lines = [
-                "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
-                for tag, row in zip(tags, rows, strict=True)
-            ]
-            return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
-
         # The classes stop Jupyter from reading dollar signs in a name as mathematics.
-        summary._html = (
+        summary.html = (
             f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{html.escape(title)}</b></p>'
-            f"{html_table(grid, False)}{html_table(table, True)}"
+            f"{_html_table(grid, has_head=False)}{_html_table(table, has_head=True)}"
             f"<p>{'<br>'.join(map(html.escape, notes))}</p></div>"
         )
         return summary
@@ -64,13 +64,16 @@ class Summary(str):
         return str(self)
 
     def _repr_html_(self) -> str:
-        return self._html
+        return self.html
 
 
-def _notes(fit: Fit, options: Description) -> list[str]:
-    penalised = "none, because a penalty biases the coefficients"
-    clusters = ", ".join(map(str, fit.cluster_keys))
-    notes = [f"Standard errors: {fit.cov_type or penalised}{clusters and f' by {clusters}'}."]
+def _notes(fit: FitStatistics, sequential: bool) -> list[str]:
+    errors = fit.cov_type or "none, because a penalty biases the coefficients"
+    if fit.cluster_keys:
+        errors += f" by {', '.join(map(str, fit.cluster_keys))}"
+    notes = [f"Standard errors: {errors}."]
+    if sequential and fit.cov_type:
+        notes.append("P-values and intervals are sequential: they allow any number of looks.")
     if fit.keys:
         notes.append(f"Fixed effects: one for each {', '.join(map(str, fit.keys))}.")
     if fit.reference:
@@ -79,7 +82,7 @@ def _notes(fit: Fit, options: Description) -> list[str]:
     if fit.missing:
         causes = ", ".join(f"{name} ({count:,})" for name, count in fit.missing.items())
         notes.append(f"Rows were skipped for missing values in: {causes}.")
-    if options.frequency:
+    if fit.estimate.design.schema.description.frequency:
         notes.append("Weights are frequencies.")
     if fit.reason and fit.reason != PENALISED:
         notes.append(f"Some figures are NaN; {fit.reason}.")
@@ -88,14 +91,17 @@ def _notes(fit: Fit, options: Description) -> list[str]:
     return notes
 
 
-def summarise(fit: Fit, options: Description, level: float, sequential: bool) -> Summary:
-    check_level(level)
-    uncentred = "" if fit._estimate.has_constant else " (uncentred)"
-    kind = " (within)" if "groups" in fit.details else uncentred
+def _facts(fit: FitStatistics, sequential: bool) -> list[tuple[str, str]]:
+    kind = ""
+    if fit.estimate.effects is not None:
+        kind = " (within)"
+    elif not fit.estimate.has_constant:
+        kind = " (uncentred)"
+    half_life = fit.estimate.design.schema.description.half_life
     facts = [("Observations", _count(fit.nobs)), ("Rows missing", _count(fit.n_missing))]
-    if options.half_life:
+    if half_life:
         facts += [
-            ("Half-life", f"{options.half_life:g}"),
+            ("Half-life", f"{half_life:g}"),
             ("Effective rows", _count(fit.n_effective)),
         ]
     if fit.n_late:
@@ -110,7 +116,7 @@ def summarise(fit: Fit, options: Description, level: float, sequential: bool) ->
     if fit.cov_type:
         facts += [
             ("F-statistic", _brief(fit.fvalue)),
-            ("Prob (F)", p_value(fit._sequential_f_pvalue if sequential else fit.f_pvalue)),
+            ("Prob (F)", p_value(fit.sequential_f_pvalue if sequential else fit.f_pvalue)),
         ]
     if not math.isnan(fit.aic):
         facts += [("AIC", _brief(fit.aic)), ("BIC", _brief(fit.bic))]
@@ -118,14 +124,26 @@ def summarise(fit: Fit, options: Description, level: float, sequential: bool) ->
         (printable(name[0].upper() + name[1:]).replace("_", " "), f"{value:,.6g}")
         for name, value in fit.details.items()
     ]
+    return facts
+
+
+def _coefficient_table(fit: FitStatistics, level: float, sequential: bool) -> list[list[str]]:
     table = [["", "coef"], *([term, number(value)] for term, value in fit.coef.items())]
     if fit.cov_type:
         table[0] += ["std err", "t", "P>|t|", f"[{(1 - level) / 2:g}", f"{(1 + level) / 2:g}]"]
         pvalues = fit.sequential_pvalues if sequential else fit.pvalues
-        columns = fit.stderr, fit.tvalues, pvalues, fit.conf_int(level, sequential)
-        for row, *cells in zip(table[1:], *(column.values() for column in columns), strict=True):
-            row += [number(cells[0]), _brief(cells[1]), p_value(cells[2]), *map(number, cells[3])]
-    notes = _notes(fit, options)
-    if sequential and fit.cov_type:
-        notes.insert(1, "P-values and intervals are sequential: they allow any number of looks.")
-    return Summary.of(f"{fit.method}: {fit.target}", facts, table, notes)
+        intervals = fit.conf_int(level, sequential)
+        columns = [fit.stderr.values(), fit.tvalues.values(), pvalues.values()]
+        for row, bounds, error, t, p in zip(table[1:], intervals.values(), *columns, strict=True):
+            row += [number(error), _brief(t), p_value(p), *map(number, bounds)]
+    return table
+
+
+def summarise(fit: FitStatistics, level: float, sequential: bool) -> Summary:
+    check_level(level)
+    return Summary.of(
+        f"{fit.method}: {fit.target}",
+        _facts(fit, sequential),
+        _coefficient_table(fit, level, sequential),
+        _notes(fit, sequential),
+    )

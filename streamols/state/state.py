@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -13,18 +11,13 @@ from streamols.data.layouts import places_in
 from streamols.data.schema import Schema
 from streamols.data.screen import named
 from streamols.data.time_sizes import TimeSizes
-from streamols.data.values import to_label
 from streamols.errors import DataError, StateError
-from streamols.estimators.design import Design, Reference, choose_design
-from streamols.estimators.estimate import check_penalty, least_squares
-from streamols.inference.robust import make_robust
 from streamols.kernels.columns.rows import OutOfRange, Rows
 from streamols.kernels.gram.parallel import Overflow
 from streamols.kernels.limits import SMALLEST_SUM
-from streamols.results.fit import Fit
 from streamols.state.ledger import NOTHING_READ, Ledger
 from streamols.state.room import room_for
-from streamols.state.sums import Sums
+from streamols.state.sums import Slots, Sums
 
 _SMALLEST_SQUARES = SMALLEST_SUM * 1e10
 _TOO_TINY = "its values are too tiny to square; rescale it"
@@ -74,7 +67,7 @@ class State:
     def with_ledger(self, ledger: Ledger) -> State:
         return replace(self, ledger=ledger)
 
-    def slots(self, which: slice | list[int] | np.ndarray) -> State:
+    def slots(self, which: Slots) -> State:
         return replace(self, sums=self.sums.take(which))
 
     def sums_under(self, schema: Schema, *, copy: bool) -> Sums:
@@ -92,9 +85,8 @@ class State:
                 return self.sums.copy()
             if not self.sums.tally.any():
                 return State.empty(schema, len(self.sums)).sums
-            return self.sums.take(slice(len(self.sums))).rearranged(
-                schema.shape, *places_in(mine, schema)
-            )
+            in_use = self.sums.take(slice(len(self.sums)))
+            return in_use.rearranged(schema.shape, *places_in(mine, schema))
 
     def with_rows(
         self, schema: Schema, rows: Rows, start: int = 0, edges: np.ndarray | None = None
@@ -134,86 +126,21 @@ class State:
 
     def too_tiny(self) -> np.ndarray:
         """By slot and column, whether its values are nonzero yet vanish when squared."""
-        sums, squares = self.sums, self.sums.diagonal
-        # Under decay a column may simply have faded away, and is then aliased.
-        smallest = _SMALLEST_SQUARES ** (0.5 if sums.robust else 1.0)  # fourth powers, if robust
-        tiny = squares < (-np.inf if sums.half_life else smallest)
+        sums = self.sums
+        squares = sums.diagonal
+        if sums.half_life:  # a column may simply have faded away, and is then aliased
+            return np.zeros(squares.shape, bool)
+        smallest = _SMALLEST_SQUARES
+        if sums.robust:  # the squares are squared again
+            smallest **= 0.5
+        tiny = squares < smallest
         if tiny.any():
             origin = sums.origin
             tiny &= (sums.filled > 0.0) & (squares[:, :1] * origin * origin < smallest)
         return tiny
 
     def check_scale(self) -> None:
+        """Refuse to solve sums in which a column is `too_tiny`."""
         if (tiny := self.too_tiny()).any():
             column = self.schema.column_labels[int(np.argmax(tiny.any(axis=0)))]
             raise DataError(_TOO_TINY, column)
-
-    def covariance_kind(self, cov: str | None) -> str:
-        robust = self.schema.description.robust
-        if cov not in (None, "classical", "HC0", "HC1"):
-            raise ValueError(f"cov must be 'classical', 'HC0' or 'HC1', not {cov!r}")
-        if cov in ("HC0", "HC1") and not robust:
-            raise ValueError(f"{cov} errors need a state that was built with robust=True")
-        return cov or ("HC1" if robust else "classical")
-
-    def design(
-        self,
-        features: Iterable[Hashable] | None = None,
-        target: Hashable = None,
-        reference: Reference = None,
-        *,
-        penalised: bool = False,
-        one_of_many: bool = False,
-    ) -> Design:
-        """A group, as `one_of_many`, falls back to its first level if it lacks the reference."""
-        self.check_scale()
-        self.check_clock()
-        design = choose_design(self.schema, features, target)
-        design = design.for_rows(self.sums, penalised=penalised, reference=reference)
-        for feature, level in () if one_of_many else (reference or {}).items():
-            label = to_label(level, feature)
-            if (feature, label) not in design.seen or design.references.get(
-                feature, label
-            ) != label:
-                raise ValueError(
-                    f"the level {level!r} of {feature!r} has no rows, or next to no weight"
-                )
-        return design
-
-    def solve(
-        self,
-        features: Iterable[Hashable] | None = None,
-        target: Hashable = None,
-        ridge: float = 0.0,
-        reference: Reference = None,
-        cov: str | None = None,
-        *,
-        one_of_many: bool = False,
-    ) -> Fit:
-        ridge, kind = check_penalty(ridge, "ridge"), self.covariance_kind(cov)
-        if ridge and cov in ("HC0", "HC1"):
-            raise ValueError("a ridge fit has no standard errors, robust or not")
-        design = self.design(
-            features, target, reference, penalised=ridge > 0, one_of_many=one_of_many
-        )
-        estimate = least_squares(design, self.sums, ridge)
-        estimate.is_window = self.is_window
-        if kind != "classical" and not ridge:
-            make_robust(estimate, self.sums, kind)
-        return Fit(estimate)
-
-    def refuse_decay(self, what: str) -> None:
-        if self.sums.half_life:
-            raise ValueError(f"{what} is not supported for a state with a half-life")
-
-
-def state_of(model: Any, *, grouped: bool = False) -> State:
-    """The state of a model of the kind that a function takes."""
-    if (
-        not hasattr(model, "solve")
-        or not callable(getattr(model, "state", None))
-        or hasattr(model, "total") != grouped
-    ):
-        wanted = "a Grouped" if grouped else "an Accumulator or Window (or a Grouped's total())"
-        raise TypeError(f"this needs {wanted}, not {type(model).__name__}")
-    return model.copy().state() if grouped else model.state()

@@ -1,16 +1,19 @@
 """Reading linear hypotheses, as text, mappings or a matrix."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from streamols.errors import listing, suggestion
 from streamols.estimators.design import Design
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 
+Hypothesis = str | Mapping[str, float] | Sequence[Any] | np.ndarray
+# The multiple of each term, and the right-hand side if one was written.
 Equation = tuple[Mapping[str, float], float | None]
 
 
@@ -28,29 +31,44 @@ def _tokens(text: str, terms: tuple[str, ...]) -> Iterator[tuple[str, str]]:
 def _parse(text: str, terms: tuple[str, ...]) -> Iterator[Equation]:
     """Equations between commas, each a sum of `number * term` on either side of one `=`."""
     multiples: dict[str, float] = {}
-    side, constant, scale, term, expects_operand = 1.0, 0.0, 1.0, None, True
+    constant = 0.0
+    side = 1.0  # -1 once past the '='
+    scale = 1.0  # the product of the signs and numbers in the summand being read
+    term = None  # that summand's term, if it has one
+    expects_operand = True
     for kind, token in [*_tokens(text, terms), ("mark", ",")]:
-        is_operand, is_sign = kind != "mark", kind == "mark" and token in "+-"
+        is_operand = kind != "mark"
+        is_sign = kind == "mark" and token in "+-"
         if (is_operand != expects_operand and not is_sign) or (kind == "term" and term is not None):
             raise ValueError(
                 f"cannot read {text!r} at {token!r}; write it like 'a - 2*b = 1, c = 0'"
             )
-        if is_operand:
-            term, scale = (token, scale) if kind == "term" else (term, scale * float(token))
+        if kind == "term":
+            term = token
+        elif kind == "number":
+            scale *= float(token)
         elif expects_operand:
-            scale = -scale if token == "-" else scale
-        elif token != "*":
+            if token == "-":
+                scale = -scale
+        elif token != "*":  # the summand has ended
             if term is None:
                 constant -= side * scale
             else:
                 multiples[term] = multiples.get(term, 0.0) + side * scale
-            term, scale = None, -1.0 if token == "-" else 1.0
-            if token == "=" and side < 0:
-                raise ValueError(f"{text!r} has two '=' in one equation; part them with a comma")
-            if token == ",":
-                yield multiples, constant if side < 0 or constant else None
-                multiples, constant = {}, 0.0
-            side = {"=": -1.0, ",": 1.0}.get(token, side)
+            term = None
+            scale = -1.0 if token == "-" else 1.0
+            if token == "=":
+                if side < 0:
+                    raise ValueError(
+                        f"{text!r} has two '=' in one equation; part them with a comma"
+                    )
+                side = -1.0
+            elif token == ",":
+                has_value = side < 0 or constant != 0
+                yield multiples, constant if has_value else None
+                multiples = {}
+                constant = 0.0
+                side = 1.0
         expects_operand = not is_operand
 
 
@@ -62,10 +80,9 @@ def _equations(design: Design, kept: np.ndarray, hypothesis: Any) -> Iterator[Eq
                 yield {name: 1.0}, None
     elif isinstance(hypothesis, str):
         for feature, level in design.references.items():
-            if f"{feature}[{level}]" in hypothesis and f"{feature}[{level}]" not in "".join(
-                design.terms
-            ):
-                raise ValueError(f"{feature}[{level}] is the reference level; write 0 in its place")
+            name = f"{feature}[{level}]"
+            if name in hypothesis and name not in "".join(design.terms):
+                raise ValueError(f"{name} is the reference level; write 0 in its place")
         yield from _parse(hypothesis, design.terms)
     elif isinstance(hypothesis, Mapping):
         yield hypothesis, None
@@ -79,7 +96,7 @@ def _equations(design: Design, kept: np.ndarray, hypothesis: Any) -> Iterator[Eq
 
 
 def read_hypotheses(
-    design: Design, kept: np.ndarray, hypothesis: Any, value: Any
+    design: Design, kept: np.ndarray, hypothesis: Hypothesis, value: ArrayLike
 ) -> tuple[np.ndarray, np.ndarray]:
     """A matrix over `design.names`, and the values that its rows are held to have."""
     equations = list(_equations(design, kept, hypothesis))
@@ -89,7 +106,8 @@ def read_hypotheses(
         raise ValueError(f"there are {len(equations)} hypotheses but {np.size(value)} values")
     values = np.array(np.broadcast_to(value, len(equations)), np.float64)
     for row, (multiples, constant) in enumerate(equations):
-        values[row] = values[row] if constant is None else constant
+        if constant is not None:
+            values[row] = constant
         for term, multiple in multiples.items():
             if term not in places:
                 raise ValueError(f"unknown term {term!r}{suggestion(term, design.terms)}")
@@ -99,9 +117,8 @@ def read_hypotheses(
     if not (np.isfinite(contrasts).all() and np.isfinite(values).all()):
         raise ValueError("a hypothesis has a number that is not finite")
     sizes = np.abs(contrasts).max(axis=0, initial=0.0)
-    if not len(equations) or np.linalg.matrix_rank(contrasts / np.where(sizes, sizes, 1.0)) < len(
-        equations
-    ):
+    scaled = contrasts / np.where(sizes, sizes, 1.0)
+    if not equations or np.linalg.matrix_rank(scaled) < len(equations):
         raise ValueError(
             "the hypotheses must each name a term, and none may follow from the others"
         )
