@@ -13,8 +13,9 @@ import apache_beam as beam
 from apache_beam.io.filesystems import FileSystems
 
 from streamols import beam as ols
-from streamols.beam import running
+from streamols.beam import job_flags, job_runner
 from streamols.beam.file_system import BeamFileSystem
+from streamols.flags import spellings_of
 from streamols.text import printable
 
 MOST_SHOWN = 20
@@ -26,15 +27,15 @@ def build(pipeline, job):
     if FileSystems.exists(job.output):
         ols.read_state(job.output)  # refuses to overwrite what is not a state
     sizes = {"piece_bytes": None} if job.whole_files else {}
-    blocks = pipeline | ols.ReadBlocks(job.input, **running.reader_arguments(job), **sizes)
+    blocks = pipeline | ols.ReadBlocks(job.input, **job_flags.reader_arguments(job), **sizes)
     saved_half_life = None
     if job.onto:  # a wrong path stops the job at its launch
         saved_half_life = ols.read_state(job.onto).description.half_life
         blocks = (blocks, pipeline | ols.ReadState(job.onto)) | beam.Flatten()
-    running.check_half_life(job, saved_half_life)
-    model = running.model_arguments(job)
+    job_flags.check_times(job, saved_half_life)
+    model = job_flags.model_arguments(job)
     fits = blocks | (ols.FitPerKey(**model, by=job.by) if job.by else ols.FitGlobally(**model))
-    fits | ols.WriteState(job.output, by=job.by)
+    fits | ols.WriteState(job.output, by=job.by or ())
     letters = fits.rejected | beam.Map(ols.Rejected.to_json)
     letters | beam.io.WriteToText(f"{job.output}.rejected.jsonl", shard_name_template="")
 
@@ -49,23 +50,26 @@ def report(job):
         print(fits.summary())
     with BeamFileSystem().open(f"{job.output}.rejected.jsonl") as letters:
         if first := letters.readline():
-            count, reason = 1 + sum(1 for _ in letters), printable(json.loads(first)["reason"])
+            count = 1 + sum(1 for _ in letters)
+            reason = printable(json.loads(first)["reason"])
             print(f"\nRows rejected, and not in this fit: {count:,}. For one, {reason}")
 
 
 def main():
-    parser = running.job_parser(__doc__)
-    parser.add_argument("--output", help="save the state here, and bad rows in .rejected.jsonl")
-    parser.add_argument("--onto", help="a saved state to merge the rows onto")
-    parser.add_argument("--whole_files", action="store_true", help="never split a file")
+    parser = job_flags.job_parser(__doc__)
+    parser.add_argument("--output", help="Save the state here, and bad rows in .rejected.jsonl.")
+    parser.add_argument("--onto", help="A saved state to merge the rows onto.")
+    parser.add_argument(
+        *spellings_of("whole_files"), action="store_true", help="Never split a file."
+    )
     job, flags = parser.parse_known_args()
     if not job.output and any(flag.startswith("--runner") for flag in flags):
         parser.error("--runner needs an --output that its workers can write to")
     if job.half_life and not job.time:
-        parser.error("--half_life needs --time, the column of event times")
+        parser.error("--half-life needs --time, the column of event times")
     with tempfile.TemporaryDirectory() as scratch:
         job.output = job.output or f"{scratch}/fit.ols"
-        running.run(lambda pipeline: build(pipeline, job), flags)
+        job_runner.run(lambda pipeline: build(pipeline, job), flags)
         report(job)
 
 

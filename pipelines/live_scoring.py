@@ -10,7 +10,8 @@ import math
 import apache_beam as beam
 
 from streamols import beam as ols
-from streamols.beam import running
+from streamols.beam import job_flags, job_runner
+from streamols.flags import LEVEL, spellings_of
 
 
 def describe(scored, timestamp=beam.DoFn.TimestampParam):
@@ -24,24 +25,31 @@ def with_one_key(row):
 
 
 def build(pipeline, job):
-    running.check_half_life(job)
-    rows = pipeline | ols.ReadEvents(job.input, **running.reader_arguments(job))
+    job_flags.check_times(job)
+    rows = pipeline | ols.ReadEvents(job.input, **job_flags.reader_arguments(job))
     scored = (rows if job.by else rows | beam.Map(with_one_key)) | ols.PredictThenLearn(
-        **running.model_arguments(job), by=job.by, level=job.level, expire_after=job.expire_after
+        **job_flags.model_arguments(job),
+        by=job.by or (),
+        level=job.level,
+        expire_after=job.expire_after,
     )
-    scored | beam.Map(describe) | "Print" >> beam.Map(running.print_line)
+    scored | beam.Map(describe) | "Print" >> beam.Map(job_runner.print_line)
     letters = scored.rejected | beam.Map(ols.Rejected.to_json)
-    letters | "PrintRejected" >> beam.Map(running.print_line, error=True)
+    letters | "PrintRejected" >> beam.Map(job_runner.print_line, error=True)
 
 
 def main():
-    parser = running.job_parser(__doc__, events=True)
-    parser.add_argument("--level", type=float, default=0.95, help="of the prediction interval")
+    parser = job_flags.job_parser(__doc__, events=True)
+    job_flags.add_flag(parser, LEVEL)
+    parser.set_defaults(level=0.95)
     parser.add_argument(
-        "--expire_after", type=running.duration, default="7d", help="drop a key idle so long"
+        *spellings_of("expire_after"),
+        type=job_flags.duration,
+        default="7d",
+        help="Drop a key that is idle so long (7d).",
     )
     job, flags = parser.parse_known_args()
-    running.run(lambda pipeline: build(pipeline, job), flags, live=job.follow is not None)
+    job_runner.run(lambda pipeline: build(pipeline, job), flags, live=job.follow is not None)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,8 @@ import apache_beam as beam
 from apache_beam.transforms import window
 
 from streamols import beam as ols
-from streamols.beam import running
+from streamols.beam import job_flags, job_runner
+from streamols.flags import spellings_of
 
 
 def windows(job):
@@ -30,29 +31,31 @@ def describe(result, span=beam.DoFn.WindowParam):
 
 
 def build(pipeline, job):
-    running.check_half_life(job)
-    model = running.model_arguments(job)
+    job_flags.check_times(job)
+    model = job_flags.model_arguments(job)
     fits = (
         pipeline
-        | ols.ReadEvents(job.input, **running.reader_arguments(job))
+        | ols.ReadEvents(job.input, **job_flags.reader_arguments(job))
         | beam.WindowInto(windows(job))
         | (ols.FitPerKey(**model, by=job.by) if job.by else ols.FitGlobally(**model))
     )
-    fits | beam.Map(describe) | "Print" >> beam.Map(running.print_line)
+    fits | beam.Map(describe) | "Print" >> beam.Map(job_runner.print_line)
     letters = fits.rejected | beam.Map(ols.Rejected.to_json)
-    letters | "PrintRejected" >> beam.Map(running.print_line, error=True)
+    letters | "PrintRejected" >> beam.Map(job_runner.print_line, error=True)
 
 
 def main():
-    parser = running.job_parser(__doc__, events=True)
+    parser = job_flags.job_parser(__doc__, events=True)
     shape = parser.add_mutually_exclusive_group(required=True)
-    shape.add_argument("--window", type=running.duration, help="the length of a window")
-    shape.add_argument("--session_gap", type=running.duration, help="the gap that ends a session")
-    parser.add_argument("--every", type=running.duration, help="slide the window by this much")
+    shape.add_argument("--window", type=job_flags.duration, help="The length of a window.")
+    shape.add_argument(
+        *spellings_of("session_gap"), type=job_flags.duration, help="The gap that ends a session."
+    )
+    parser.add_argument("--every", type=job_flags.duration, help="Slide the window by this much.")
     job, flags = parser.parse_known_args()
     if job.every and not job.window:
         parser.error("--every needs --window")
-    running.run(lambda pipeline: build(pipeline, job), flags, live=job.follow is not None)
+    job_runner.run(lambda pipeline: build(pipeline, job), flags, live=job.follow is not None)
 
 
 if __name__ == "__main__":

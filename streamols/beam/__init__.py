@@ -7,9 +7,9 @@ with missing_extra("beam"):
     from streamols.beam.events import ReadEvents
     from streamols.beam.files import ReadBlocks
     from streamols.beam.forecasts import Forecast, PredictThenLearn
+    from streamols.beam.job_runner import listening_on_loopback
     from streamols.beam.model_handler import OLSModelHandler
     from streamols.beam.outcomes import Rejected
-    from streamols.beam.running import listening_on_loopback
     from streamols.beam.state_io import ReadState, WriteState, read_state, write_state
     from streamols.beam.transforms import FitGlobally, FitPerKey
 

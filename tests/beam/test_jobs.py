@@ -8,12 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 
 import grpc
+import numpy as np
 import pandas as pd
 import pytest
 
 import streamols as so
 from pipelines import batch_fit, live_scoring
-from streamols.beam import listening_on_loopback, running
+from streamols import cli
+from streamols.beam import job_flags, listening_on_loopback
 from tests.beam.support import (
     TWO_WORKERS,
     WEATHER,
@@ -102,7 +104,7 @@ def test_a_slip_is_explained(arguments, message, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("flags", ["-y a", "--time a --time b", "--level 0.8 --level 0.9"])
 def test_a_second_value_for_a_flag_is_refused(flags, capsys):
-    parser = running.job_parser(None)
+    parser = job_flags.job_parser(None)
     parser.add_argument("--level", type=float, default=0.8)
     with pytest.raises(SystemExit):
         parser.parse_args(["--input", "a", *HUMIDITY, *flags.split()])
@@ -111,7 +113,7 @@ def test_a_second_value_for_a_flag_is_refused(flags, capsys):
 
 def test_repeated_lists_add_up():
     flags = ["--input", "a", "b", "--input", "c", "-x", "wind", "--by", "g", "--by", "h"]
-    job = running.job_parser(None).parse_args([*HUMIDITY, "-y", "humid", *flags])
+    job = job_flags.job_parser(None).parse_args([*HUMIDITY, "-y", "humid", *flags])
     assert job.input == ["a", "b", "c"]
     assert job.features == ["temp", "dewp", "wind"]
     assert job.by == ["g", "h"]
@@ -146,6 +148,26 @@ def test_a_half_life_with_a_unit_refuses_milliseconds(run_job, name):
     for job in (batch_fit, live_scoring):
         with pytest.raises(SystemExit, match="too large to be seconds"):
             run_job(job, f"--input {name} --time t --half_life 12h")
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--half-life 2s --time-unit ms --frequency --no-intercept --whole-files",
+        "--half_life 2s --time_unit ms --weights frequency --no_intercept --whole_files",
+    ],
+)
+def test_a_job_and_the_command_line_take_the_same_flags(run_job, flags):
+    pd.DataFrame(B).assign(w=2, t=[1.7e12 + 1000 * n for n in range(5)]).to_csv("a.csv")
+    flags = f"--weight w --time t {flags}"
+    run_job(batch_fit, f"--input a.csv --output job {flags}")
+    assert not cli.run(f"fit a.csv -y y -x x --state command {flags}".split()[:-1])
+    x, y = pd.DataFrame(B)[["x", "y"]].to_numpy().T
+    decay = 0.5 ** (np.arange(5)[::-1] / 2)
+    for state in ("job", "command"):
+        fit = so.load(state).solve()
+        assert fit.nobs == 10
+        assert fit.coef == pytest.approx({"x": (decay * x) @ y / ((decay * x) @ x)})
 
 
 def test_a_bare_half_life_goes_with_dates_only_to_continue_a_state(run_job):

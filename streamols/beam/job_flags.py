@@ -1,0 +1,156 @@
+"""The flags of the jobs in pipelines/, and the arguments of the transforms that they stand for."""
+
+from __future__ import annotations
+
+import argparse
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from streamols import flags
+from streamols.beam.job_runner import EMBEDDED
+from streamols.beam.reader import FileReader
+from streamols.data.description import Description
+from streamols.data.spans import read_span
+from streamols.data.values import to_number
+from streamols.fitting.source_columns import as_text
+from streamols.fitting.time_units import check_time_column
+from streamols.flags import Flag, description_from_flags, given_fields, only_value, spellings_of
+from streamols.sources.selection import HeaderIndex
+from streamols.sources.settings import Notation
+
+
+def duration(text: str) -> float:
+    """Seconds, from text such as 90, 15m, 6h, 7d or inf."""
+    if text.lower() == "inf":
+        return math.inf
+    try:
+        return to_number(read_span(text), None)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+class _Gather(argparse.Action):
+    """Makes one value of every use of a flag, where argparse would keep only the last."""
+
+    def __init__(
+        self, value_of: Callable[[Sequence[Any]], object] = only_value, **settings: Any
+    ) -> None:
+        super().__init__(**settings)
+        self._value_of = value_of
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: object,
+        option_string: str | None = None,
+    ) -> None:
+        uses = vars(namespace).setdefault("uses_by_flag", {}).setdefault(self.dest, [])
+        uses.append(values)
+        try:
+            setattr(namespace, self.dest, self._value_of(uses))
+        except ValueError as error:
+            raise argparse.ArgumentError(self, str(error)) from None
+
+
+def add_flag(parser: argparse.ArgumentParser, flag: Flag) -> None:
+    """Add a flag of the shared table. Its value is None if it is not given."""
+    add = partial(parser.add_argument, *flag.spellings, dest=flag.name, help=flag.help)
+    if flag.metavar is None:
+        add(action="store_true", default=None)
+    else:
+        add(action=_Gather, value_of=flag.value_of, metavar=flag.metavar, required=flag.required)
+
+
+def job_parser(description: str | None, *, events: bool = False) -> argparse.ArgumentParser:
+    """The flags of a model and its input. With `events`, the input is for `ReadEvents`."""
+    parser = argparse.ArgumentParser(
+        description=description,
+        epilog=f"Other options go to Beam. The runner is {EMBEDDED} unless --runner names one.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.register("action", None, _Gather)  # for every flag that names no action
+    add_input = partial(parser.add_argument, "--input", required=True, help="The rows.")
+    if events:
+        add_input(metavar="FILE")
+        _add_flags_for_following(parser)
+    else:
+        add_input(metavar="FILE", nargs="+", action="extend")
+
+    # A worker sees no header and only some rows, so it can settle neither a pattern nor an order.
+    features = replace(flags.FEATURES, required=True, help="The columns that explain it.")
+    time = replace(flags.TIME, required=events)
+    for flag in (flags.TARGET, features, time, *flags.MODEL, flags.ROBUST, *flags.NOTATION):
+        add_flag(parser, flag)
+    return parser
+
+
+def _add_flags_for_following(parser: argparse.ArgumentParser) -> None:
+    add = partial(parser.add_argument, type=duration)
+    add("--follow", metavar="IDLE", help="Read on until the file is idle so long, or inf.")
+    add(*spellings_of("max_delay"), default=60.0, help="How late a followed row may be (60s).")
+
+
+def _description(job: argparse.Namespace) -> Description:
+    description = description_from_flags(vars(job))
+    categories = HeaderIndex(job.features).spelt(as_text(description.categories))
+    return replace(description, categories=tuple(categories))
+
+
+def _notation(job: argparse.Namespace) -> dict[str, Any]:
+    return given_fields(Notation, vars(job))
+
+
+def model_arguments(job: argparse.Namespace) -> dict[str, Any]:
+    """For `FitGlobally`, `FitPerKey` and `PredictThenLearn`."""
+    description = _description(job)
+    names = (
+        "features",
+        "categories",
+        "intercept",
+        "weight",
+        "weights",
+        "time",
+        "time_unit",
+        "robust",
+    )
+    arguments = {name: getattr(description, name) for name in names}
+    return arguments | {"target": job.target, "half_life": job.half_life}
+
+
+def reader_arguments(job: argparse.Namespace) -> dict[str, Any]:
+    """For `ReadBlocks`, or for `ReadEvents` if the parser was for events."""
+    description = _description(job)
+    columns = replace(description, keys=()).columns
+    # A key that is also a numeric feature has to be read as a number.
+    keys = [name for name in description.keys if name not in columns]
+    arguments = {"columns": list(columns), "text": [*description.categories, *keys]}
+    arguments |= _notation(job)
+    if "follow" in job:
+        if job.time_unit not in (None, "s"):
+            raise ValueError(f"this job needs dates or seconds in {job.time!r}, so convert them")
+        arguments |= {"time": job.time, "follow": job.follow, "max_delay": job.max_delay}
+    return arguments
+
+
+def check_times(job: argparse.Namespace, saved_half_life: float | None = None) -> None:
+    """Refuse at launch a half-life or a time unit that does not suit the first file's times.
+
+    Args:
+        job: The flags.
+        saved_half_life: That of a state which the job continues. As a bare number, it keeps the
+            meaning that it had there.
+    """
+    if not job.time or not (job.half_life or job.time_unit):
+        return
+    description = _description(job)
+    if job.half_life == saved_half_life:
+        description = description.in_any_unit()
+    patterns = [job.input] if isinstance(job.input, str) else job.input
+    reader = FileReader([job.time], **_notation(job))
+    content, times = reader.first_values(patterns, job.time)
+    check_time_column(description, content, times, flags.spell)
