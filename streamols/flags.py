@@ -155,6 +155,7 @@ def _names(name: str, help: str, short: str | None = None) -> Flag:
 TARGET = Flag("target", "COLUMN", "The column to explain.", short="-y", required=True)
 FEATURES = _names("features", "Columns, or patterns such as 'lag_*' (all the others).", "-x")
 TIME = Flag("time", "COLUMN", "Each row's date or time.")
+HALF_LIFE = Flag("half_life", "SPAN", "Forget: 500 (rows), or 12h with --time.", _span)
 MODEL = (
     _names("categories", "Features whose numbers are codes, not amounts."),
     _names("by", "One fit for each value of these columns."),
@@ -167,7 +168,6 @@ MODEL = (
     ),
     _switch("frequency", "The weights are counts of rows."),
     _switch("no_intercept", "Fit through 0."),
-    Flag("half_life", "SPAN", "Forget: 500 (rows), or 12h with --time.", _span),
     Flag(
         "time_unit",
         "UNIT",

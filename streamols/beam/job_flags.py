@@ -84,7 +84,9 @@ def job_parser(description: str | None, *, events: bool = False) -> argparse.Arg
     # A worker sees no header and only some rows, so it can settle neither a pattern nor an order.
     features = replace(flags.FEATURES, required=True, help="The columns that explain it.")
     time = replace(flags.TIME, required=events)
-    for flag in (flags.TARGET, features, time, *flags.MODEL, flags.ROBUST, *flags.NOTATION):
+    half_life = replace(flags.HALF_LIFE, help="Forget old rows by --time, such as 6h.")
+    model = (flags.TARGET, features, time, half_life, *flags.MODEL, flags.ROBUST)
+    for flag in (*model, *flags.NOTATION):
         add_flag(parser, flag)
     return parser
 

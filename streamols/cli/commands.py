@@ -7,6 +7,8 @@ import click
 from streamols import __version__, flags
 from streamols.cli.options import options, with_hyphens
 
+_MODEL = (flags.TARGET, flags.FEATURES, flags.TIME, flags.HALF_LIFE, *flags.MODEL)
+
 _sources = click.argument("sources", nargs=-1, metavar="SOURCE...")
 
 
@@ -45,7 +47,7 @@ def streamols() -> None:
     )
 )
 @_sources
-@options(flags.TARGET, flags.FEATURES, flags.TIME, *flags.MODEL, flags.ROBUST, *flags.CHECKPOINTS)
+@options(*_MODEL, flags.ROBUST, *flags.CHECKPOINTS)
 @options(*flags.ESTIMATOR, flags.LEVEL, *flags.INFERENCE, *flags.OUTPUT, flags.PLOT, *flags.SOURCES)
 def fit(sources: tuple[str, ...], **values: object) -> int:
     """Fit a model in one pass over the sources.
@@ -109,7 +111,7 @@ def predict(state: str, sources: tuple[str, ...], **values: object) -> int:
     )
 )
 @_sources
-@options(*flags.WINDOW, flags.TARGET, flags.FEATURES, flags.TIME, *flags.MODEL, flags.REFERENCE)
+@options(*flags.WINDOW, *_MODEL, flags.REFERENCE)
 @options(flags.KEEP, *flags.OUTPUT, flags.PLOT, *flags.SOURCES)
 def rolling(sources: tuple[str, ...], **values: object) -> int:
     """Give the fit after every row, and its forecast from earlier rows."""

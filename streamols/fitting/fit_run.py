@@ -20,6 +20,7 @@ from streamols.fitting.source_columns import (
     raw_rows,
     recall_contents,
     with_patterns_settled,
+    with_typed_keys,
 )
 from streamols.fitting.state_files import continue_state, sole_writer
 from streamols.fitting.time_units import TimeUnitCheck
@@ -192,7 +193,7 @@ class FitRun:
             rows = raw_rows(batch.frame, self._description, self.columns)
             screened = self.model.screen(rows, live=batch.live)
         set_aside(batch, screened.faults)
-        return screened if len(batch.frame) else None
+        return with_typed_keys(screened) if len(batch.frame) else None
 
     def _start_again(self, batch: SourceBatch) -> None:
         """Every row so far has a value of the wrong kind, so all of them were bad."""

@@ -9,6 +9,8 @@ import numpy as np
 import polars as pl
 
 from streamols.data.description import Description
+from streamols.data.keys import plain_key
+from streamols.data.screen import Screened
 from streamols.models.model import Model
 from streamols.sources.selection import ColumnContent, WantedColumns, folded, level_key
 from streamols.sources.text.labels import as_keys
@@ -98,10 +100,29 @@ def feature_columns(frame: pl.DataFrame, columns: WantedColumns) -> NamedColumns
 
 
 def raw_rows(frame: pl.DataFrame, description: Description, columns: WantedColumns) -> NamedColumns:
-    """A batch's rows as the screen takes them."""
+    """A batch's rows as the screen takes them. A key that is also a feature stays text."""
     numbers = as_text([*description.targets, description.weight, description.time])
     table = feature_columns(frame, columns) | value_columns(frame, numbers)
-    return table | key_columns(frame, as_text(description.keys))
+    return table | key_columns(
+        frame, [key for key in as_text(description.keys) if key not in table]
+    )
+
+
+def with_typed_keys(screened: Screened) -> Screened:
+    """Gives the keys that `raw_rows` left as text their types, so that "7" is 7."""
+    description = screened.schema.description
+    if screened.keys is None or set(description.keys).isdisjoint(description.features or ()):
+        return screened
+    keys = screened.keys.values
+    if len(description.keys) == 1:
+        typed = _typed(keys)
+    else:
+        typed = list(zip(*map(_typed, zip(*keys, strict=True)), strict=True))
+    return screened._replace(keys=screened.keys.spelt_as(typed))
+
+
+def _typed(parts: Iterable[Hashable]) -> list[Hashable]:
+    return list(map(plain_key, as_keys(pl.Series(list(map(str, parts)), dtype=pl.String))))
 
 
 def with_input_columns(

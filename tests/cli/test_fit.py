@@ -1,5 +1,6 @@
 """fit, show and merge, against published figures and statsmodels."""
 
+import datetime as dt
 import json
 import subprocess
 import sys
@@ -94,6 +95,17 @@ def test_keys_are_the_same_in_every_format_and_in_python(cli):
     pl.DataFrame({"k": [7], "x": [2], "y": [4]}).write_parquet("b.parquet")
     assert "(key) (1)" in cli.ok("fit a.csv b.parquet -y y -x x --by k --state s")
     assert {key: fit.nobs for key, fit in so.load("s").solve().items()} == {7: 2, "007": 1}
+
+
+def test_a_key_that_is_also_a_feature_keeps_its_type_and_its_levels(cli):
+    Path("a.csv").write_text("k,j,y\n7,1,1\n7,1,3\n2024-01-31,1,5\n0.00001,1,8\n")
+    keys = [7, dt.date(2024, 1, 31), 0.00001]
+    cli.ok("fit a.csv -y y -x k --by k,j --state pairs")
+    assert list(so.load("pairs")) == [(key, 1) for key in keys]
+    cli.ok("fit a.csv -y y -x k --by k --state s")
+    assert list(so.load("s")) == keys
+    predictions = [row["prediction"] for row in cli.lines("predict s a.csv")]
+    assert predictions == pytest.approx([2, 2, 5, 8])
 
 
 def test_show_solves_sub_models(cli, weather):
