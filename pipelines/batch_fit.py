@@ -14,7 +14,7 @@ from apache_beam.io.filesystems import FileSystems
 
 from streamols import beam as ols
 from streamols.beam import job_flags, job_runner
-from streamols.beam.file_system import BeamFileSystem
+from streamols.beam.stores import BeamFileSystem
 from streamols.flags import spellings_of
 from streamols.text import printable
 

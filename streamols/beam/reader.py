@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from streamols.beam.file_system import BeamFileSystem
 from streamols.beam.outcomes import Rejected
+from streamols.beam.stores import BeamFileSystem
 from streamols.data.names import Names, name_list
 from streamols.errors import DataError, OptionSpelling, as_argument
 from streamols.sources.batch import SourceBatch

@@ -1,9 +1,7 @@
-"""Names, spans of time, separators and encodings, as they are typed on a command line."""
+"""Names, separators and encodings, as they are typed on a command line."""
 
 import codecs
 import csv
-
-from streamols.data.spans import read_span as read_span
 
 
 def split_names(text: str) -> list[str]:
@@ -13,6 +11,7 @@ def split_names(text: str) -> list[str]:
 
 
 def read_separator(text: str) -> str:
+    """The one character that some text stands for, such as a tab for "tab"."""
     found = {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
     if len(found.encode()) != 1 or found in '"\r\n':
         raise ValueError("a separator must be one ASCII character, or tab or space")
@@ -20,6 +19,7 @@ def read_separator(text: str) -> str:
 
 
 def read_encoding(name: str) -> str:
+    """Python's own name for a text encoding."""
     try:
         "".encode(name)
         return codecs.lookup(name).name

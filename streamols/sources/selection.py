@@ -1,4 +1,4 @@
-"""Which columns a command needs, what each holds, and finding them in a header."""
+"""Which columns are to be read, what each holds, and finding them in a header."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from streamols.kernels.limits import MOST_COLUMNS
 
 
 class ColumnContent(enum.StrEnum):
+    """What a column of a source holds. The values are saved in states."""
+
     OPEN = "open"  # a feature with no value yet
     MEASURE = "measure"  # numbers or dates, with no value yet
     NUMBER = "numbers"
@@ -66,20 +68,40 @@ class HeaderIndex:
         return [one for one in self._header if one.strip() and fnmatchcase(folded(one), pattern)]
 
     def find(self, name: str) -> list[str]:
+        """As `matching`, but it is an error if nothing matches."""
         if found := self.matching(name):
             return found
         known = [other.strip() for other in self._header if other.strip()]
         raise ValueError(f"there is no column {name!r}{suggestion(name, known)}")
 
     def spelt(self, names: Iterable[str]) -> list[str]:
-        """HeaderIndex and patterns as the header spells them. An unknown one is left as it is."""
-        return list(dict.fromkeys(one for name in names for one in self.matching(name) or [name]))
+        """Names and patterns as the header spells them. An unknown one is left as it is."""
+        found = []
+        for name in names:
+            found += self.matching(name) or [name]
+        return list(dict.fromkeys(found))
 
 
 class WantedColumns:
-    """The columns to read. The first source settles the patterns, and the first values the kinds.
+    """The columns to read. The first header settles patterns, and the first values contents.
 
-    `roles` are the columns with another job, such as the target, which no pattern takes in.
+    Args:
+        features: Names or patterns.
+        roles: What each column with another job holds, such as the target. No pattern takes these.
+        categories: The features that hold labels, whatever their values look like.
+        kept: Names or patterns of columns to copy as they are.
+        weight: The column of weights.
+
+    Attributes:
+        contents: What each column holds, as far as is known.
+        spellings: For each column of text, the first spelling of each level by its `level_key`.
+        is_resolved: Whether the patterns have given way to names.
+        are_on_trial: Whether batches must keep their cells, in case a content changes.
+
+    Example:
+        >>> columns = WantedColumns(["size_*"], {"latency": ColumnContent.NUMBER})
+        >>> columns.locate(["Latency", "host", "size_in", "size_out"])
+        {'latency': 0, 'size_in': 2, 'size_out': 3}
     """
 
     def __init__(
@@ -90,11 +112,14 @@ class WantedColumns:
         kept: Sequence[str] = (),
         weight: str | None = None,
     ) -> None:
-        self.features, self.categories, self.kept = list(features), list(categories), list(kept)
-        self.contents, self.weight = dict(roles), weight
-        self.spellings: dict[str, dict[str, str]] = {}  # of levels, by `level_key`
+        self.features = list(features)
+        self.categories = list(categories)
+        self.kept = list(kept)
+        self.weight = weight
+        self.contents = dict(roles)
+        self.spellings: dict[str, dict[str, str]] = {}
         self.is_resolved = False
-        self.are_on_trial = False  # if so, batches keep their cells, in case a kind changes
+        self.are_on_trial = False
         if not any(map(is_pattern, [*features, *categories, *kept])):
             self.resolve([])
 
@@ -103,56 +128,67 @@ class WantedColumns:
         """The names, or as yet patterns, that a header must have."""
         return list(dict.fromkeys([*self.contents, *self.features, *self.kept]))
 
-    def _expanded(self, names: list[str], header: HeaderIndex, taken: Iterable[str]) -> list[str]:
-        skipped = {folded(name) for name in [*taken, *names] if not is_pattern(name)}
-        found: list[str] = []
-        for name in names:
-            if is_pattern(name) and name not in header.places:
-                found += [n.strip() for n in header.find(name) if folded(n) not in skipped]
-            else:
-                found.append(name)
-        return list(dict.fromkeys(found))
-
     def resolve(self, names: Sequence[str]) -> None:
+        """Replace each pattern by the names in a header that it matches. This happens only once."""
         if self.is_resolved:
             return
         header = HeaderIndex(names)
-        patterns, self.features = (
-            self.features,
-            self._expanded(self.features, header, self.contents),
-        )
-        if not self.features and patterns not in ([], ["*"]):
-            raise ValueError(f"{listing(patterns)} matches only columns that have another job")
-        if len(self.features) > MOST_COLUMNS:  # a model would refuse them, but after a slow parse
-            raise ValueError(
-                f"{len(self.features):,} features are over the limit of {MOST_COLUMNS:,} columns; "
-                "name fewer"
-            )
-        features = HeaderIndex(self.features)
-        try:
-            named = dict.fromkeys(one for name in self.categories for one in features.find(name))
-        except ValueError as error:
-            raise ValueError(f"the categories must be among the features, but {error}") from None
-        self.categories = list(named)
+        self.features = self._resolved_features(header)
+        self.categories = self._resolved_categories()
+        categories = set(self.categories)
         for name in self.features:
-            self.contents.setdefault(
-                name, ColumnContent.LABEL if name in named else ColumnContent.OPEN
-            )
-        self.kept = self._expanded(self.kept, header, self.contents)
+            content = ColumnContent.LABEL if name in categories else ColumnContent.OPEN
+            self.contents.setdefault(name, content)
+        self.kept = self._expanded(self.kept, header)
         for name in self.kept:
             self.contents.setdefault(name, ColumnContent.KEPT)
         self.is_resolved = True
 
+    def _resolved_features(self, header: HeaderIndex) -> list[str]:
+        features = self._expanded(self.features, header)
+        if not features and self.features not in ([], ["*"]):
+            raise ValueError(f"{listing(self.features)} matches only columns that have another job")
+        if len(features) > MOST_COLUMNS:  # A model would refuse them, but only after a slow parse.
+            raise ValueError(
+                f"{len(features):,} features are over the limit of {MOST_COLUMNS:,} columns; "
+                "name fewer"
+            )
+        return features
+
+    def _resolved_categories(self) -> list[str]:
+        features = HeaderIndex(self.features)
+        try:
+            named = [found for name in self.categories for found in features.find(name)]
+        except ValueError as error:
+            raise ValueError(f"the categories must be among the features, but {error}") from None
+        return list(dict.fromkeys(named))
+
+    def _expanded(self, names: list[str], header: HeaderIndex) -> list[str]:
+        """The names, with each pattern replaced by its matches that have no other job."""
+        taken = {folded(name) for name in [*self.contents, *names] if not is_pattern(name)}
+        found: list[str] = []
+        for name in names:
+            if is_pattern(name) and name not in header.places:
+                found += [
+                    match.strip() for match in header.find(name) if folded(match) not in taken
+                ]
+            else:
+                found.append(name)
+        return list(dict.fromkeys(found))
+
     def locate(self, header: Sequence[str]) -> dict[str, int]:
         """Each column's place in a header."""
         self.resolve(header)
-        names, owners = HeaderIndex(header), dict[int, str]()
+        index = HeaderIndex(header)
+        owners: dict[int, str] = {}
         for name in self.contents:
-            first, *others = names.find(name)
-            if others:
+            matches = index.find(name)
+            if len(matches) > 1:
+                raise ValueError(f"{name!r} could be any of the columns {listing(matches)}")
+            place = index.places[matches[0]][0]
+            if place in owners:
                 raise ValueError(
-                    f"{name!r} could be any of the columns {listing([first, *others])}"
+                    f"the column {matches[0]!r} is named twice, in different spellings"
                 )
-            if owners.setdefault(names.places[first][0], name) != name:
-                raise ValueError(f"the column {first!r} is named twice, in different spellings")
-        return {name: at for at, name in owners.items()}
+            owners[place] = name
+        return {name: place for place, name in owners.items()}

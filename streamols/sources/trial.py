@@ -32,6 +32,7 @@ class KindTrial:
         columns.are_on_trial = n_rows < max(_ENOUGH_ROWS.values())
 
     def hold(self, batch: SourceBatch) -> None:
+        """Keep a batch until `release`, and count its values as votes."""
         self._held.append(batch)
         if not batch.live and len(batch.frame):
             self._columns.are_on_trial = False  # a whole file's rows are not to be outvoted
@@ -44,6 +45,7 @@ class KindTrial:
                     votes.update(rows.count_contents(column))
 
     def _is_open(self, name: str) -> bool:
+        """Whether a column has had too few rows for its content to be final."""
         columns = self._columns
         enough = _ENOUGH_ROWS.get(columns.contents[name], 0)
         return name != columns.weight and self._support(name) < enough
@@ -53,22 +55,21 @@ class KindTrial:
 
     def _rival(self, name: str) -> tuple[ColumnContent, int]:
         """The other kind with the most held values. Only a feature can be text."""
-        kinds = [
-            ColumnContent.NUMBER,
-            ColumnContent.DATE,
-            *[ColumnContent.TEXT] * (name in self._columns.features),
-        ]
+        kinds = [ColumnContent.NUMBER, ColumnContent.DATE]
+        if name in self._columns.features:
+            kinds.append(ColumnContent.TEXT)
         kinds.remove(self._columns.contents[name])
         rival = max(kinds, key=self._votes[name].__getitem__)
         return rival, self._votes[name][rival]
 
     def overturned(self, *, at_end: bool) -> dict[str, ColumnContent]:
         """The columns whose held values have outvoted their kind, and what they hold instead."""
+        needed = 1 if at_end else _CLEAR_LEAD
         found = {}
         for name, votes in self._votes.items():
             rival, against = self._rival(name)
             lead = against - self._support(name) - votes[self._columns.contents[name]]
-            if lead >= (1 if at_end else _CLEAR_LEAD):
+            if lead >= needed:
                 found[name] = rival
         return found
 

@@ -24,6 +24,7 @@ def digest(data: bytes) -> str:
 
 
 def first_lines(head: bytes) -> str:
+    """A digest of the first two lines, whatever their endings."""
     return digest(b"\n".join(line.rstrip() for line in head[:OPENING].split(b"\n", 2)[:2]))
 
 
@@ -52,6 +53,7 @@ def new_key() -> str:
 
 
 def stamp_of(status: os.stat_result) -> str:
+    """Text that changes whenever a local file does. It starts with the inode."""
     return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
@@ -93,9 +95,11 @@ class FileMark:
         return self.stamp.partition(":")[0]
 
     def versions_with(self, earlier: FileMark) -> tuple[tuple[int, int], ...]:
+        """The versions with that of an earlier mark added, and the oldest dropped."""
         return (*self.versions, earlier.version)[-_MOST_VERSIONS:]
 
     def opens(self, head: bytes) -> bool:
+        """Whether a source that starts with `head` has the same opening bytes."""
         return digest(head[: min(self.size, OPENING)]) == self.opening
 
     def resembles(self, head: bytes, is_whole: bool) -> bool:

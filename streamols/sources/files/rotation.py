@@ -65,6 +65,7 @@ class Follower:
         one.stream.close()
 
     def _drain(self, one: Pass) -> Iterator[SourceBatch]:
+        """The batches that a pass has just now. One that has ended is closed."""
         for batch in self._passes[one]:
             if batch is None:
                 return
@@ -72,19 +73,23 @@ class Follower:
         self._close(one)
 
     def _look_again(self) -> None:
+        """Find out which file the name leads to now, and start on it if it is new."""
         name = self._file.name
         for one in self._passes:
             if one.stream.is_at(name):
                 one.is_replaced = False
                 one.check_not_rewritten()
-                return self._retire_all_but(one)
+                self._retire_all_but(one)
+                return
         if any(one.stream.is_at(name) for one in self._everyone):
-            return self._retire_all_but(None)
+            self._retire_all_but(None)
+            return
         status = Path(name).stat()
         if status.st_size and stamp_of(status) != self._undecided:
             self._take_up(status)
 
     def _retire_all_but(self, current: Pass | None) -> None:
+        """Note that the other files have lost the name, and stop watching the oldest."""
         others = [one for one in self._passes if one is not current]
         for one in others:
             one.is_replaced = True

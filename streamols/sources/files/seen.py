@@ -73,6 +73,7 @@ class StoredFile:
         return mark.opens(self.head) and self.version(mark.size) == mark.version
 
     def is_earlier_version(self, mark: FileMark) -> bool:
+        """Whether the file is just what an earlier run read, before it grew to the mark."""
         if not (mark.versions and self.head and mark.resembles(self.head, is_whole=True)):
             return False
         return self.version(mark.size) in mark.versions
@@ -134,6 +135,7 @@ class SeenFiles:
         self.marks[mark.key] = mark
 
     def claim(self, mark: FileMark) -> FileMark:
+        """Give a mark to a reader, so that no other file is taken for its own."""
         self.record(mark)
         self._claimed.add(mark.key)
         return mark
@@ -143,7 +145,8 @@ class SeenFiles:
 
     def unclaimed(self) -> list[FileMark]:
         """Longest first, since a file that continues several marks has had the longest read."""
-        free = [m for m in self.marks.values() if m.has_rows and m.key not in self._claimed]
+        with_rows = [mark for mark in self.marks.values() if mark.has_rows]
+        free = [mark for mark in with_rows if mark.key not in self._claimed]
         return sorted(free, key=lambda mark: -mark.size)
 
     def recognise(self, files: Sequence[StoredFile]) -> dict[str, FileMark]:
@@ -152,11 +155,13 @@ class SeenFiles:
         found = {}
         for mark in self.unclaimed():
             if mark.path in unknown and unknown[mark.path].continues(mark):
-                found[unknown.pop(mark.path).path] = self.claim(replace(mark, is_displaced=False))
+                del unknown[mark.path]
+                found[mark.path] = self.claim(replace(mark, is_displaced=False))
         for mark in self.unclaimed():
             for file in unknown.values():
                 if file.continues(mark) and (inherited := self._inherited(mark, file)):
-                    found[unknown.pop(file.path).path] = self.claim(inherited)
+                    del unknown[file.path]
+                    found[file.path] = self.claim(inherited)
                     break
         for mark in self.unclaimed():
             if mark.path in found:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from streamols.data.description import TICKS_PER_SECOND
+
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE_LIKE = (
     r"(?i)^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)|\d{8}T\d+Z?"
@@ -23,6 +25,10 @@ _ORDERED_DAYS = {
 }
 _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
 _ZONES = ("", "%#z", " %#z", " UTC", " GMT")
+_TIMES_OF_DAY = [
+    gap + clock + zone for zone in _ZONES for gap in ("T", " ", ", ") for clock in _CLOCKS
+]
+_COMPACT = ("%Y%m%dT%H%M%S", "%Y%m%dT%H%M%S%#z")
 _YEAR_1000 = -3.1e10  # %Y also reads "24", as the year 24
 _MOST_ATTEMPTS = 20
 
@@ -31,7 +37,10 @@ def seconds(times: pl.Series) -> pl.Series:
     """Dates, datetimes or durations as float seconds."""
     if times.dtype == pl.Date:
         return times.to_physical().cast(pl.Float64) * 86_400.0
-    per_second = {"ms": 10**3, "us": 10**6, "ns": 10**9}[getattr(times.dtype, "time_unit", "ns")]
+    unit = "ns"  # as for a time of day
+    if isinstance(times.dtype, pl.Datetime | pl.Duration):
+        unit = times.dtype.time_unit
+    per_second = int(TICKS_PER_SECOND[unit])  # A float would round the ticks.
     ticks = times.to_physical()
     return (ticks // per_second).cast(pl.Float64) + (ticks % per_second) / per_second
 
@@ -55,16 +64,18 @@ class Dates:
             self.order = "dmy" if day_first > month_first else "mdy"
 
     def _form_of(self, value: pl.Series) -> str | None:
-        has_clock = ":" in value[0]
-        clocks = [gap + clock for gap in ("T", " ", ", ") for clock in _CLOCKS]
-        endings = [clock + zone for zone in _ZONES for clock in clocks] if has_clock else [""]
+        """The format in which a series of one value is written, if it is a known one."""
+        endings = _TIMES_OF_DAY if ":" in value[0] else [""]
         for day in (*_DAYS, *_ORDERED_DAYS[self.order]):
-            start = value.str.to_date(day, strict=False, exact=False)[0]
-            for ending in endings if start else ():
+            if value.str.to_date(day, strict=False, exact=False)[0] is None:
+                continue
+            for ending in endings:
                 if _parsed(value, day + ending)[0] is not None:
                     return day + ending
-        compact = ("%Y%m%dT%H%M%S", "%Y%m%dT%H%M%S%#z")
-        return next((form for form in compact if _parsed(value, form)[0] is not None), None)
+        for form in _COMPACT:
+            if _parsed(value, form)[0] is not None:
+                return form
+        return None
 
     def read(self, text: pl.Series) -> pl.Series:
         """Seconds, null where a value is not surely a date."""
@@ -77,7 +88,8 @@ class Dates:
             self._learn_order(text)
         untried = text.str.contains(DATE_LIKE).fill_null(False)
         for _ in range(_MOST_ATTEMPTS):
-            if not len(rows := (untried & times.is_null()).arg_true()):
+            rows = (untried & times.is_null()).arg_true()
+            if rows.is_empty():
                 break
             if found := self._form_of(text[rows[:1]]):
                 self._used.append(found)
@@ -86,4 +98,5 @@ class Dates:
         return times
 
     def have_two_readings(self, text: pl.Series) -> pl.Series:
+        """Which values could be day first or month first."""
         return text.str.contains(_DAY_OR_MONTH) & (self.order is None)

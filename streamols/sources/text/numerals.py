@@ -17,7 +17,13 @@ _SPACED = r"^[-+]?\d{1,3}([\s'\u2019]\d{3})+([.,]\d*)?$"
 _EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
+def _with_fraction(decimal: str) -> str:
+    """The pattern of a number with this decimal mark, such as 1234.5."""
+    return rf"^[-+]?[\d\s']*[{decimal}]\d+([eE][-+]?\d+)?$"
+
+
 def _grouped(decimal: str) -> str:
+    """The pattern of a number whose thousands are separated by the other mark, such as 1,234.5."""
     gap = _OTHER[decimal]
     return rf"^[-+]?[1-9]\d{{0,2}}([{gap}]\d{{2,3}})*[{gap}]\d{{3}}([{decimal}]\d*)?$"
 
@@ -35,16 +41,15 @@ class Numerals:
 
     def learn(self, text: pl.Series) -> None:
         """Settle what these values prove."""
-        if self.grouping or (
-            self.decimal == "." and not text.str.contains(",", literal=True).any()
-        ):
+        if self.grouping:
+            return
+        if self.decimal == "." and not text.str.contains(",", literal=True).any():
             return
         telling = text.filter(~text.str.contains(_EITHER))
         grouped = {mark: int(telling.str.contains(_grouped(mark)).sum()) for mark in _OTHER}
         if self.decimal is None:
             votes = {
-                mark: grouped[mark]
-                + int(telling.str.contains(rf"^[-+]?[\d\s']*[{mark}]\d+([eE][-+]?\d+)?$").sum())
+                mark: grouped[mark] + int(telling.str.contains(_with_fraction(mark)).sum())
                 for mark in _OTHER
             }
             if any(votes.values()):
@@ -53,7 +58,8 @@ class Numerals:
 
     def read(self, text: pl.Series) -> pl.Series:
         """The values as numbers, null where they are not surely one."""
-        if self.decimal == "." or (self.decimal is None and not self.wary):
+        is_point_decimal = self.decimal == "." or (self.decimal is None and not self.wary)
+        if is_point_decimal:
             numbers = text.cast(pl.Float64, strict=False)
             if numbers.null_count() == text.null_count():
                 return numbers
@@ -69,7 +75,7 @@ class Numerals:
             steps.append(
                 pl.when(cell.str.contains(_grouped(self.decimal))).then(bare).otherwise(cell)
             )
-        if self.decimal == "," or (self.decimal is None and self.wary):
+        if not is_point_decimal:
             steps.append(pl.when(~cell.str.contains(".", literal=True)).then(cell))
         if self.decimal == ",":
             steps.append(cell.str.replace(",", ".", literal=True))
@@ -80,4 +86,5 @@ class Numerals:
 
     @staticmethod
     def have_two_readings(text: pl.Series) -> pl.Series:
+        """Which values could have either a fraction or thousands, as 1,234 could."""
         return text.str.contains(_EITHER)
