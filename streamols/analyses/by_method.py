@@ -47,9 +47,9 @@ def solve_by_method(
 
     columns = HeaderIndex(str(name) for name in (*model.features, *model.targets))
     if target:
-        target = columns.spelt([target])[0]
+        target = columns.resolve_names([target])[0]
     others = HeaderIndex(name for name in map(str, model.features) if name != target)
-    chosen = others.spelt(features or ()) or None
+    chosen = others.resolve_names(features or ()) or None
     reference: dict[Hashable, object] = dict(method.reference)
 
     if isinstance(model, Grouped):
@@ -75,8 +75,8 @@ def solve_by_method(
     elif method.instruments:
         return iv(
             model,
-            endogenous=columns.spelt(method.endogenous),
-            instruments=columns.spelt(method.instruments),
+            endogenous=columns.resolve_names(method.endogenous),
+            instruments=columns.resolve_names(method.instruments),
             features=chosen,
             target=target,
             reference=reference,

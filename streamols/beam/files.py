@@ -10,7 +10,7 @@ import apache_beam as beam
 
 from streamols.beam.reader import FileReader, NotationOptions
 from streamols.data.names import Names
-from streamols.sources.files.pieces import Piece, numbered
+from streamols.sources.files.pieces import Piece, may_be_split_by_lines, numbered
 from streamols.state.saved.envelope import FilePath
 
 
@@ -58,7 +58,7 @@ class ReadBlocks(beam.PTransform):
             reader.split(files[0], piece_bytes)
 
         pieces = pipeline | beam.Create(files) | "Plan" >> beam.FlatMap(reader.split, piece_bytes)
-        if piece_bytes and any((file.size or 0) > piece_bytes for file in files):
+        if any(may_be_split_by_lines(file, piece_bytes) for file in files):
             pieces |= "NumberLines" >> _NumberLines(reader)
         blocks = pieces | beam.Reshuffle() | "Read" >> beam.FlatMap(reader.blocks)
         blocks.holds_file_blocks = True  # for `refuse_windowed_files`

@@ -99,7 +99,7 @@ def _add_flags_for_following(parser: argparse.ArgumentParser) -> None:
 
 def _description(job: argparse.Namespace) -> Description:
     description = description_from_flags(vars(job))
-    categories = HeaderIndex(job.features).spelt(as_text(description.categories))
+    categories = HeaderIndex(job.features).resolve_names(as_text(description.categories))
     return replace(description, categories=tuple(categories))
 
 

@@ -26,6 +26,6 @@ def for_sub_model(
     if not target and not features:
         return saved
     names = as_text(model.features)
-    chosen: set[Hashable] = set(HeaderIndex(names).spelt(features or names))
+    chosen: set[Hashable] = set(HeaderIndex(names).resolve_names(features or names))
     reference = {name: level for name, level in saved.reference.items() if name in chosen}
     return replace(saved, tests=(), reference=reference)

@@ -47,9 +47,13 @@ def codec_of(start: bytes) -> Codec | None:
     return None
 
 
+def is_named_as_parquet(name: str) -> bool:
+    return name.lower().endswith((".parquet", ".pq"))
+
+
 def columnar_format(start: bytes, name: str) -> ColumnarFormat | None:
     """The format of a file that starts with these bytes, or None if it is taken for text."""
-    if not start and name.lower().endswith((".parquet", ".pq")):
+    if not start and is_named_as_parquet(name):
         return ColumnarFormat.PARQUET  # A failed write must not pass for text with no rows.
     for form in ColumnarFormat:
         magic = form.value

@@ -74,7 +74,7 @@ class HeaderIndex:
         known = [other.strip() for other in self._header if other.strip()]
         raise ValueError(f"there is no column {name!r}{suggestion(name, known)}")
 
-    def spelt(self, names: Iterable[str]) -> list[str]:
+    def resolve_names(self, names: Iterable[str]) -> list[str]:
         """Names and patterns as the header spells them. An unknown one is left as it is."""
         found = []
         for name in names:

@@ -15,6 +15,7 @@ from streamols.sources.batch import SourceBatch
 from streamols.sources.files.columnar import ColumnarFile
 from streamols.sources.files.file_system import FileAccess, FileStatus
 from streamols.sources.files.head import TextHead, read_head
+from streamols.sources.formats import is_named_as_parquet
 from streamols.sources.locate import file_source
 from streamols.sources.selection import WantedColumns
 from streamols.sources.text.cells import Cells
@@ -68,9 +69,16 @@ def split(
         return [Piece(file, start, stop) for start, stop in pairwise(cuts)]
 
     head = read_head(file, columns, access, live=False)
-    if size <= step or not head.is_plain:
+    if not head.is_plain or not may_be_split_by_lines(file, piece_bytes):
         return [Piece(file)]
     return [Piece(file, start, start + step, head) for start in range(head.size, size, step)]
+
+
+def may_be_split_by_lines(file: FileStatus, piece_bytes: int | None) -> bool:
+    """Whether a file's pieces may need to be `numbered`, which is told without opening it."""
+    if piece_bytes is None or is_named_as_parquet(file.path):
+        return False
+    return (file.size or 0) > piece_bytes
 
 
 def count_lines(piece: Piece, access: FileAccess) -> int:
