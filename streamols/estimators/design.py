@@ -212,8 +212,9 @@ def choose_design(schema: Schema, features: Names | None = None, target: Hashabl
             owners += [name] * len(labels[name])
     order.append(schema.columns.get(outcome, 0))  # with no rows yet, there is no target
     design = Design(schema, chosen, outcome, np.array(order), names, owners, labels)
-    if len(set(design.terms)) < len(design.terms):
-        term = Counter(design.terms).most_common(1)[0][0]
+    terms = design.terms
+    if len(set(terms)) < len(terms):
+        term = Counter(terms).most_common(1)[0][0]
         raise DataError(f"two terms would both be called {term!r}; rename one column")
     return design
 

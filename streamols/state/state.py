@@ -134,13 +134,14 @@ class State:
         if sums.robust:  # the squares are squared again
             smallest **= 0.5
         tiny = squares < smallest
-        if tiny.any():
+        if np.count_nonzero(tiny):
             origin = sums.origin
             tiny &= (sums.filled > 0.0) & (squares[:, :1] * origin * origin < smallest)
         return tiny
 
     def check_scale(self) -> None:
         """Refuse to solve sums in which a column is `too_tiny`."""
-        if (tiny := self.too_tiny()).any():
+        tiny = self.too_tiny()
+        if np.count_nonzero(tiny):  # several times quicker than `any` on a small array
             column = self.schema.column_labels[int(np.argmax(tiny.any(axis=0)))]
             raise DataError(_TOO_TINY, column)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from streamols.kernels.gram.records import Array, merge_all, merge_each, merging
 from streamols.kernels.gram.tally import COUNT, FACTORS, LATE, MISSING, SQUARED_FACTORS, TOTALS
 from streamols.kernels.ldl.doubled import Doubled
 from streamols.kernels.ldl.group_scores import move_means, scores
-from streamols.kernels.ldl.triangles import diagonal, rearranged, triangle_places
+from streamols.kernels.ldl.triangles import rearranged, triangle_places
 from streamols.kernels.limits import LARGEST_SUM
 from streamols.state.counts import Counts
 from streamols.state.gram import FourthMoments, Gram
@@ -38,6 +39,13 @@ _ARRAYS = (
     "peak_before_subtraction",
     "clock",
 )
+
+
+@lru_cache
+def _diagonal_places(k: int) -> Array:
+    """Where a record of k columns has its diagonal. Even the smallest fit asks for this twice."""
+    columns = np.arange(k)
+    return k + columns * (columns + 3) // 2
 
 
 @dataclass
@@ -179,7 +187,7 @@ class Sums:
     @property
     def diagonal(self) -> Array:
         """Each column's weighted sum of squares about its origin, rounded."""
-        return diagonal(self.gram, self.shape.columns)
+        return self.gram.take(_diagonal_places(self.shape.columns), axis=1)
 
     @property
     def totals(self) -> Array:
