@@ -104,7 +104,7 @@ def _description(job: argparse.Namespace) -> Description:
 
 
 def _notation(job: argparse.Namespace) -> dict[str, Any]:
-    return given_fields(Notation, vars(job))
+    return given_fields(Notation, vars(job)) | {"spell": flags.spell}
 
 
 def model_arguments(job: argparse.Namespace) -> dict[str, Any]:
