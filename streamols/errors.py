@@ -39,7 +39,14 @@ class LimitError(DataError):
 
 
 class StateError(ValueError):
-    """A saved state that cannot be opened, or states that cannot be combined."""
+    """A saved state that cannot be opened, or states that cannot be combined.
+
+    Example:
+        >>> import streamols as so
+        >>> so.from_bytes(b"x,y")
+        Traceback (most recent call last):
+        streamols.errors.StateError: not a streamols state
+    """
 
 
 class OptionSpelling(Protocol):

@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import TypedDict
 
 from streamols.data.description import Description
+from streamols.data.draft import first_schema
 from streamols.data.names import Names
-from streamols.data.schema import Schema
 from streamols.data.spans import Span, has_unit
 
 # Inside a transform, each row gains a column of this name if it decays by its timestamp.
@@ -36,7 +36,7 @@ def describe(
     description = Description.checked(features, **options).with_columns(
         target, weight=weight, time=time, time_unit=time_unit, keys=() if by is None else by
     )
-    Schema.start(description)  # refuses too many columns before the job starts
+    first_schema(description)  # refuses too many columns before the job starts
     if has_unit(options.get("half_life")):
         return description
     return description.in_any_unit()  # in Beam, a bare number beside datetimes means seconds

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from streamols.data.column import Distinct, Values, as_numbers, distinct
+from streamols.data.draft import Draft
 from streamols.data.faults import STOP_AT_FIRST, FaultPolicy
-from streamols.data.schema import NUMERIC, TIME, ColumnType, Draft
+from streamols.data.schema import NUMERIC, TIME, ColumnType
 from streamols.data.spans import LAST_SECOND, Unit, check_datetimes_suit, not_in_seconds
 from streamols.data.table import Table
 from streamols.data.values import is_time, to_number

@@ -13,8 +13,9 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
+from streamols.data.draft import Draft, Settled
 from streamols.data.roles import column_names
-from streamols.data.schema import NUMERIC, TIME, WEIGHT, ColumnType, Draft, Schema, Settled
+from streamols.data.schema import NUMERIC, TIME, WEIGHT, ColumnType, Schema
 from streamols.data.screen import Event
 from streamols.data.spans import LAST_SECOND, Unit, check_datetimes_suit
 from streamols.data.table import Table

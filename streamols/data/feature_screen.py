@@ -3,9 +3,9 @@
 from collections.abc import Hashable, Sequence
 
 from streamols.data.description import Description
+from streamols.data.draft import first_schema
 from streamols.data.faults import Fault
 from streamols.data.roles import Roles
-from streamols.data.schema import Schema
 from streamols.data.screen import screen
 from streamols.data.table import Table, TableLike
 
@@ -27,4 +27,4 @@ def faults_of_features(
     description = Description(tuple(numbers), intercept=False, weight=weight)
     weights = None if weight is None else table.select([weight])
     roles = Roles(table.select(numbers), table.select([]), weights)
-    return screen(Schema.start(description, numeric=True), roles).faults
+    return screen(first_schema(description, numeric=True), roles).faults

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from streamols.data.description import TICKS_PER_SECOND, Description
 from streamols.data.dict_rows import RawRow, absent_cells, table_of_dicts
+from streamols.data.draft import Draft, first_schema
 from streamols.data.keys import plain_key
 from streamols.data.roles import Roles
-from streamols.data.schema import TIME, WEIGHT, Draft, Schema, label_of
+from streamols.data.schema import TIME, WEIGHT, Schema, label_of
 from streamols.data.screen import (
     AHEAD_OF_THE_CLOCK,
     Event,
@@ -26,7 +27,7 @@ def settled_schema(description: Description) -> Schema:
 
     Only the declared categories may hold text, and rows have times if a column is named for them.
     """
-    draft = Draft(Schema.start(description, numeric=True))
+    draft = Draft(first_schema(description, numeric=True))
     draft.match_clock(description.time is not None)
     return draft.schema
 

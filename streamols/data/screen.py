@@ -17,11 +17,12 @@ import numpy as np
 
 from streamols.data.conversion import number_column, read_features, time_column
 from streamols.data.description import TICKS_PER_SECOND, Description
+from streamols.data.draft import Draft
 from streamols.data.faults import STOP_AT_FIRST, Fault, FaultPolicy, NoteEach
 from streamols.data.keys import Keys, read_keys
 from streamols.data.names import locate
 from streamols.data.roles import Roles, column_names, feature_names, target_names
-from streamols.data.schema import TIME, WEIGHT, Draft, Schema, Target
+from streamols.data.schema import TIME, WEIGHT, Schema, Target
 from streamols.data.spans import LAST_SECOND, Unit, check_datetimes_suit, not_in_seconds
 from streamols.data.time_sizes import TimeSizes
 from streamols.data.values import checked_number, is_time, latest_live_time, out_of_range

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from streamols.data.conversion import number_column, read_features
+from streamols.data.draft import Lookup
 from streamols.data.keys import Keys, plain_key, read_keys
 from streamols.data.names import locate, positional_names
 from streamols.data.roles import key_table, parallel_table
-from streamols.data.schema import WEIGHT, Lookup, label_of
+from streamols.data.schema import WEIGHT, label_of
 from streamols.data.screen import as_mapping, slabs
 from streamols.data.table import Table, TableLike, shared_index
 from streamols.data.values import out_of_range

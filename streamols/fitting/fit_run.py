@@ -10,7 +10,7 @@ from importlib import import_module
 from pathlib import Path
 
 from streamols.data.description import Description
-from streamols.data.schema import Schema
+from streamols.data.draft import first_schema
 from streamols.data.screen import Screened
 from streamols.fitting.bad_rows import BadRows, naming_the_source, set_aside
 from streamols.fitting.source_columns import (
@@ -175,7 +175,7 @@ class FitRun:
     def _start_model(self) -> None:
         if self.model is not None or not self.columns.is_resolved:
             return
-        schema = Schema.start(with_patterns_settled(self._description, self.columns))
+        schema = first_schema(with_patterns_settled(self._description, self.columns))
         if schema.description.keys:
             self.model = Grouped.of_schema(schema)
         else:

@@ -12,9 +12,9 @@ import numpy as np
 import polars as pl
 
 from streamols.data.description import TICKS_PER_SECOND, Description
+from streamols.data.draft import first_schema
 from streamols.data.faults import Fault
 from streamols.data.roles import Roles
-from streamols.data.schema import Schema
 from streamols.data.screen import screen
 from streamols.errors import DataError, suggestion
 from streamols.fitting.bad_rows import naming_the_source, set_aside
@@ -115,7 +115,7 @@ class RollingFits(RowResults):
             roles = Roles.of_raw_rows(
                 description, raw_rows(batch.frame, description, self._columns)
             )
-            set_aside(batch, screen(Schema.start(description), roles, live=batch.live).faults)
+            set_aside(batch, screen(first_schema(description), roles, live=batch.live).faults)
         if self._time is not None:
             set_aside(batch, self._out_of_order(batch.frame, self._time))
 

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable
 from typing import Any, Self
 
 from streamols.data.description import Description
+from streamols.data.draft import first_schema
 from streamols.data.roles import Roles
 from streamols.data.schema import Schema
 from streamols.data.screen import Screened, read_slabs
@@ -65,7 +66,7 @@ class Accumulator(SingleModel[State], Mergeable[State]):
             half_life=half_life,
             robust=robust,
         )
-        self._start(State.empty(Schema.start(options)))
+        self._start(State.empty(first_schema(options)))
 
     @classmethod
     def from_state(cls, state: State) -> Self:

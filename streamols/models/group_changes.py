@@ -10,6 +10,7 @@ from operator import itemgetter
 
 import numpy as np
 
+from streamols.data.draft import union
 from streamols.data.keys import Keys, key_order
 from streamols.data.layouts import widened
 from streamols.data.schema import Schema
@@ -93,7 +94,7 @@ def merged(mine: GroupSums, theirs: GroupSums) -> GroupSums:
     keys = list(theirs.slots)
     if order := key_order(theirs.key_names, mine.key_names):
         keys = list(map(itemgetter(*order), keys))  # type: ignore[arg-type]
-    schema = mine.schema.union(theirs.schema)
+    schema = union(mine.schema, theirs.schema)
     if schema.description.reads_raw_rows and (spellings := mine.slots.spellings(keys)):
         if len(set(spellings)) < len(keys):  # their own keys hold two spellings apart
             spellings = keys

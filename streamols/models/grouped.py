@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from streamols.data.description import Description
+from streamols.data.draft import first_schema, union
 from streamols.data.keys import KeySlots, key_column, plain_key, read_keys
 from streamols.data.names import name_list
 from streamols.data.roles import Roles
@@ -58,7 +59,7 @@ class Grouped(Mergeable[GroupSums]):
     kind = "grouped"
 
     def __init__(self, features: Iterable[Hashable] | None = None, **options: Any) -> None:
-        schema = Schema.start(Description.checked(features, **options))
+        schema = first_schema(Description.checked(features, **options))
         self._start(GroupSums(State.empty(schema, 0)))
 
     @classmethod
@@ -80,8 +81,8 @@ class Grouped(Mergeable[GroupSums]):
         states = {plain_key(key): part.state() for key, part in parts.items()}
         if None in states or len(states) < len(parts):
             raise StateError("each accumulator needs a key of its own, with nothing missing")
-        schemas = [state.schema for state in states.values()] or [Schema.start(Description())]
-        schema = reduce(Schema.union, schemas)
+        schemas = [state.schema for state in states.values()] or [first_schema(Description())]
+        schema = reduce(union, schemas)
         if schema.description.reads_raw_rows and (spellings := KeySlots().spellings(list(states))):
             joined: dict[Hashable, State] = {}
             for key, state in zip(spellings, states.values(), strict=True):

@@ -275,10 +275,31 @@ def open_state_file(path: FilePath) -> tuple[Any, Header]:
 
 
 def from_bytes(data: bytes) -> Any:
-    """The `Accumulator`, `Grouped` or `Window` that `to_bytes` gave. It never runs code."""
+    """Open what a model's `to_bytes` gave. It never runs code.
+
+    Args:
+        data: A saved `Accumulator`, `Grouped` or `Window`, of any release.
+
+    Example:
+        >>> import streamols as so
+        >>> so.from_bytes(so.Accumulator(["x"]).to_bytes()).features
+        ('x',)
+    """
     return open_state(data)[0]
 
 
 def load(path: FilePath) -> Any:
-    """The `Accumulator`, `Grouped` or `Window` that `save` wrote. It never runs code."""
+    """Open the file that a model's `save` wrote. It never runs code.
+
+    Args:
+        path: The file of an `Accumulator`, `Grouped` or `Window`, of any release.
+
+    Example:
+        >>> import tempfile
+        >>> import streamols as so
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     so.Accumulator(["x"]).save(f"{folder}/model.ols")
+        ...     so.load(f"{folder}/model.ols").features
+        ('x',)
+    """
     return open_state_file(path)[0]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from streamols.data.description import Description
+from streamols.data.draft import first_schema
 from streamols.data.keys import Keys, read_keys
 from streamols.data.names import Names
 from streamols.data.roles import Roles
@@ -70,7 +71,7 @@ def rolling(
         intercept=intercept, categories=categories, weights=weights, half_life=half_life
     ).with_duration(duration)
     roles = Roles.of(X, y, w, t, by)
-    ((schema, _, rows),) = read_slabs(Schema.start(options), roles, whole=True)
+    ((schema, _, rows),) = read_slabs(first_schema(options), roles, whole=True)
     keys = None if roles.keys is None else read_keys(roles.keys)
     if len(schema.targets) > 1:
         raise DataError("rolling takes one target at a time")

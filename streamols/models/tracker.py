@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from streamols.data.draft import Lookup
 from streamols.data.event_buffer import feature_fields
 from streamols.data.names import positional_names
-from streamols.data.schema import Lookup
 from streamols.data.screen import as_mapping
 from streamols.estimators.design import Design, design_of
 from streamols.estimators.least_squares import least_squares

@@ -9,6 +9,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from streamols.data.description import Description
+from streamols.data.draft import first_schema
 from streamols.data.roles import Roles
 from streamols.data.schema import Schema
 from streamols.data.screen import Event, Screened, naming_errors, read_slabs
@@ -65,7 +66,7 @@ class Window(SingleModel[WindowRows]):
         if (size is None) == (duration is None):
             raise ValueError("a Window needs either size= or duration=")
         rows, _ = window_lengths(size, duration, "size")
-        schema = Schema.start(Description.checked(features, **options).with_duration(duration))
+        schema = first_schema(Description.checked(features, **options).with_duration(duration))
         self._start(WindowRows.empty(schema, rows))
 
     @property

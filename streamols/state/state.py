@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from streamols.data.draft import union
 from streamols.data.layouts import places_in
 from streamols.data.schema import Schema
 from streamols.data.screen import named
@@ -103,7 +104,7 @@ class State:
 
     def merged(self, other: State, sign: float = 1.0) -> State:
         ledger = self.ledger.merged(other.ledger) if sign > 0 else self.ledger
-        schema = self.schema if other.schema is self.schema else self.schema.union(other.schema)
+        schema = self.schema if other.schema is self.schema else union(self.schema, other.schema)
         sums = self.sums_under(schema, copy=True)
         try:
             sums.merge(other.sums_under(schema, copy=False), sign)

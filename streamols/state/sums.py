@@ -19,12 +19,13 @@ from streamols.kernels.gram.parallel import (
     check_overflow,
     check_pair_overflow,
 )
-from streamols.kernels.gram.records import Array, merge_all, merge_each, merging_space, record_size
+from streamols.kernels.gram.records import merge_all, merge_each, merging_space, record_size
 from streamols.kernels.gram.tally import COUNT, FACTORS, LATE, MISSING, SQUARED_FACTORS, TOTALS
 from streamols.kernels.ldl.doubled import Doubled
 from streamols.kernels.ldl.group_scores import move_means, scores
 from streamols.kernels.ldl.triangles import rearranged, triangle_places
 from streamols.kernels.limits import LARGEST_SUM
+from streamols.kernels.simd.arrays import Array
 from streamols.state.counts import Counts
 from streamols.state.gram import FourthMoments, Gram
 

@@ -8,8 +8,8 @@ import pytest
 
 import streamols as so
 from streamols.data.description import Description
+from streamols.data.draft import first_schema
 from streamols.data.keys import key_from_label
-from streamols.data.schema import Schema
 from tests.oracles import assert_same_fit
 
 DESCRIPTION = Description.checked(["x", "g"], half_life="1d").with_columns(
@@ -51,7 +51,7 @@ def test_the_faults_are_the_rows_that_an_update_refuses(seed):
             by_events.update(row["k"], row, row["y"], row["size"], t=row["at"])
         except so.DataError as error:
             refused[at] = error.cause
-    screened_groups = so.Grouped.of_schema(Schema.start(DESCRIPTION))
+    screened_groups = so.Grouped.of_schema(first_schema(DESCRIPTION))
     screened = screened_groups.screen(as_table(rows))
     screened_groups.add(screened)
     assert {fault.place: fault.cause for fault in screened.faults} == refused
@@ -63,7 +63,7 @@ def test_the_faults_are_the_rows_that_an_update_refuses(seed):
 def test_a_row_from_the_future_is_bad_only_on_a_live_source():
     rows = rows_with_odd_values(0)[:5]
     rows[2]["at"] = time.time() + 1e6
-    groups = so.Grouped.of_schema(Schema.start(DESCRIPTION))
+    groups = so.Grouped.of_schema(first_schema(DESCRIPTION))
     assert groups.screen(as_table(rows)).faults == []
     assert [fault.place for fault in groups.screen(as_table(rows), live=True).faults] == [2]
 

@@ -17,8 +17,8 @@ from pytest import approx
 
 import streamols as so
 from streamols.data.description import Description
+from streamols.data.draft import first_schema
 from streamols.data.method import Method
-from streamols.data.schema import Schema
 from streamols.models.model import open_state
 from streamols.state.saved import envelope
 from tests.oracles import BX, BY, ROOT, learned
@@ -74,7 +74,7 @@ def test_the_whole_description_is_saved():
     description = Description.checked(["x", "arm"], categories="arm", half_life="2h")
     description = description.with_columns("y", weight="w", time="at", time_unit="ms", keys="k")
     description = replace(description, patterns=(("*",), ("arm",)), method=method)
-    saved = so.from_bytes(so.Grouped.of_schema(Schema.start(description)).to_bytes()).description
+    saved = so.from_bytes(so.Grouped.of_schema(first_schema(description)).to_bytes()).description
     assert (saved, saved.method) == (description, method)
 
 

@@ -11,13 +11,7 @@ from typing import Any
 
 from streamols.sources.batch import Parsed, SourceBatch
 from streamols.sources.files.file import BLOCK, File
-from streamols.sources.files.file_mark import (
-    OPENING,
-    FileMark,
-    digest,
-    first_lines,
-    line_sums,
-)
+from streamols.sources.files.file_mark import OPENING, FileMark, digest, first_lines, line_sums
 from streamols.sources.files.seen import read_up_to
 from streamols.sources.files.streams import Stream
 from streamols.sources.formats import is_blank, is_json_lines

@@ -9,8 +9,9 @@ from dataclasses import asdict, fields, replace
 from typing import Any
 
 from streamols.data.description import SHAPES_THE_SUMS, Description
+from streamols.data.draft import Draft
 from streamols.data.method import Method
-from streamols.data.schema import CATEGORICAL, ColumnType, Draft, Schema, Target
+from streamols.data.schema import CATEGORICAL, ColumnType, Schema, Target
 from streamols.data.spans import Unit
 from streamols.data.time_sizes import TimeSizes
 from streamols.sources.files.file_mark import FileMark
