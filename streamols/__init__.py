@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from streamols.models.model import merge as merge
     from streamols.models.rolling import rolling as rolling
     from streamols.models.window import Window as Window
+    from streamols.results.comparison import table as table
     from streamols.results.fit import Fit as Fit
 
 __version__ = "0.1.0"
@@ -50,6 +51,7 @@ _MODULES = {
     "merge": "models.model",
     "pooled": "analyses.pooled",
     "rolling": "models.rolling",
+    "table": "results.comparison",
 }
 __all__ = list(_MODULES)
 

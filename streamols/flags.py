@@ -235,13 +235,26 @@ WINDOW = (
 )
 
 KEEP = _names("keep", "More columns to copy to the output; patterns work.")
+_DATA_SUFFIXES = (".csv", ".tsv", ".parquet")
+DOCUMENT_SUFFIXES = (".md", ".tex", ".html", ".txt")
+_JSON = Flag("as_json", None, "Print JSON, one object on each line.", long="json")
 OUTPUT = (
-    Flag("as_json", None, "Print JSON, one object on each line.", long="json"),
+    _JSON,
     Flag(
         "output",
         "FILE",
         "Write a .csv, .tsv or .parquet table.",
-        _new_file(".csv", ".tsv", ".parquet"),
+        _new_file(*_DATA_SUFFIXES),
+        short="-o",
+    ),
+)
+REPORT = (
+    _JSON,
+    Flag(
+        "output",
+        "FILE",
+        "Write a table: .csv, .tsv, .parquet, .md, .tex, .html or .txt.",
+        _new_file(*_DATA_SUFFIXES, *DOCUMENT_SUFFIXES),
         short="-o",
     ),
 )

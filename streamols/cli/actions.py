@@ -60,9 +60,30 @@ def fit(names: Sequence[str], values: FlagValues) -> int:
     return status
 
 
-def show(state: str, values: FlagValues) -> None:
-    destination = _destination(values, [state])
-    model = load(state)
+def show(names: Sequence[str], values: FlagValues) -> None:
+    from streamols.cli.side_by_side import ShownState, give_side_by_side
+
+    destination = _destination(values, names)
+    if len(names) > 1 and values["plot"]:
+        raise ValueError("--plot draws one state, so name only one")
+    states = []
+    for name in names:
+        model = load(name)
+        try:
+            method = _method_to_show(model, values, destination)
+            solved = _solve(model, method, values)
+        except ValueError as error:
+            if len(names) == 1:
+                raise
+            raise ValueError(f"{name}: {error}") from error
+        states.append(ShownState(name, model, solved, Report(method, destination, values["plot"])))
+    if len(states) == 1:
+        states[0].report.give(states[0].model, states[0].solved)
+    else:
+        give_side_by_side(states, destination)
+
+
+def _method_to_show(model: Model, values: FlagValues, destination: Destination) -> Method:
     given = method_options(values)
     saved = _saved_method(model, values)
     method = overridden(saved, given)
@@ -70,7 +91,7 @@ def show(state: str, values: FlagValues) -> None:
         destination
     ):
         method = overridden(without_tests(saved), given)
-    Report(method, destination, values["plot"]).give(model, _solve(model, method, values))
+    return method
 
 
 def merge(states: Sequence[str], output: str) -> None:

@@ -48,7 +48,7 @@ def streamols() -> None:
 )
 @_sources
 @options(*_MODEL, flags.ROBUST, *flags.CHECKPOINTS)
-@options(*flags.ESTIMATOR, flags.LEVEL, *flags.INFERENCE, *flags.OUTPUT, flags.PLOT, *flags.SOURCES)
+@options(*flags.ESTIMATOR, flags.LEVEL, *flags.INFERENCE, *flags.REPORT, flags.PLOT, *flags.SOURCES)
 def fit(sources: tuple[str, ...], **values: object) -> int:
     """Fit a model in one pass over the sources.
 
@@ -63,18 +63,22 @@ def fit(sources: tuple[str, ...], **values: object) -> int:
 @streamols.command(
     epilog=_examples(
         "show model.ols",
+        "show small.ols large.ols -o table.tex",
         "show model.ols -x temp,origin --reference origin=JFK --json",
         "show model.ols --test 'temp + dewp = 0' --plot coefficients.png",
     )
 )
-@click.argument("state")
+@click.argument("states", nargs=-1, required=True, metavar="STATE...")
 @options(*flags.SAVED_STATE, flags.ROBUST, *flags.ESTIMATOR, flags.LEVEL, *flags.INFERENCE)
-@options(*flags.OUTPUT, flags.PLOT)
-def show(state: str, **values: object) -> None:
-    """Print what fit printed for a saved state, or solve it in another way."""
+@options(*flags.REPORT, flags.PLOT)
+def show(states: tuple[str, ...], **values: object) -> None:
+    """Print what fit printed for a saved state, or solve it in another way.
+
+    Several states are set side by side in one table.
+    """
     from streamols.cli import actions
 
-    actions.show(state, values)
+    actions.show(states, values)
 
 
 @streamols.command(epilog=_examples("merge january.ols february.ols -o winter.ols"))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import polars as pl
 
+from streamols.flags import DOCUMENT_SUFFIXES
 from streamols.results import table_files
 from streamols.text import aligned, number, printable
 
@@ -35,6 +36,13 @@ class Destination:
     @property
     def is_terminal(self) -> bool:
         return not self.output and sys.stdout.isatty()
+
+    @property
+    def document(self) -> str | None:
+        """The output, if it is a table for people to read and not one of data."""
+        if self.output and Path(self.output).suffix.lower() in DOCUMENT_SUFFIXES:
+            return self.output
+        return None
 
     def refuse_to_overwrite(self, inputs: Iterable[str | None]) -> None:
         """Refuse an output that is an input, or that the same command would read next time."""

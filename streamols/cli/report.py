@@ -7,6 +7,7 @@ import sys
 from collections.abc import Hashable
 from dataclasses import dataclass
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -23,6 +24,9 @@ from streamols.results.fit import Fit
 from streamols.results.group_fits import GroupFits
 from streamols.results.summary import Summary
 from streamols.text import json_ready, number, p_value, printable
+
+if TYPE_CHECKING:
+    from streamols.results.comparison import HeadedFit
 
 _PREVIEW_GROUPS = 8
 _POOLING_LABELS = {"absorb": "Fixed effects", "cluster": "Clustered by"}
@@ -64,23 +68,49 @@ class Report:
 
     def give(self, model: Model, solved: Fit | GroupFits) -> None:
         self.check(grouped=isinstance(solved, GroupFits))
-        if isinstance(solved, GroupFits):
-            self._print_groups(model, solved)
-        elif self.destination.as_json:
-            _print_json(
-                self._figures(solved) | self._pooling_keys() | {"n_bad": model.ledger.n_bad}
-            )
+        if self.destination.as_json:
+            self.print_json(model, solved)
+        elif isinstance(solved, Fit):
+            print_text(self._text(model, solved))
+        elif self.destination.output:
+            for note in skipped_rows_notes(model):
+                tell(note)
         else:
-            _print(self._text(model, solved))
-        if self.destination.output:
-            self.destination.write([self._frame(solved)])
+            print_text(self._groups_text(model, solved))
+
+        if document := self.destination.document:
+            from streamols.results.comparison import Comparison
+
+            Comparison(self.columns(solved)).save(document)
+        elif self.destination.output:
+            self.destination.write([self.frame(solved)])
         if self.plot:
             from streamols import plot
 
             method = self.method
             plot.coefficients(solved, self.plot, level=method.level, sequential=method.sequential)
 
-    def _frame(self, solved: Fit | GroupFits) -> pl.DataFrame:
+    def print_json(self, model: Model, solved: Fit | GroupFits, **labels: str) -> None:
+        """Print an object for the fit, or one for each group. Each starts with the `labels`."""
+        if isinstance(solved, Fit):
+            figures = self._figures(solved) | self._pooling_keys()
+            _print_json({**labels, **figures, "n_bad": model.ledger.n_bad})
+            return
+        self._print_groups_as_json(model, solved, labels)
+        for note in skipped_rows_notes(model):
+            tell(": ".join([*labels.values(), note]))
+
+    def columns(self, solved: Fit | GroupFits, name: str | None = None) -> list[HeadedFit]:
+        """The fit, or that of each group, for a table of fits. `name` is that of their state."""
+        from streamols.results.comparison import HeadedFit, heading_of
+
+        if isinstance(solved, Fit):
+            return [HeadedFit(name or "(1)", solved, self.method.sequential)]
+        prefix = f"{name}: " if name else ""
+        return [HeadedFit(prefix + heading_of(key), fit) for key, fit in solved.items()]
+
+    def frame(self, solved: Fit | GroupFits) -> pl.DataFrame:
+        """A row for each term."""
         frame = solved.to_frame(level=self.method.level)
         if isinstance(solved, GroupFits) or not self.method.sequential:
             return frame
@@ -98,14 +128,18 @@ class Report:
         if keys := self._pooling_keys():
             notes = [f"{_POOLING_LABELS[option]}: {key}." for option, key in keys.items()]
             lines.append(printable(" ".join(notes)))
-        parts = ["\n".join(lines + _bad_rows_note(model))]
-        parts += [self._test_text(fit, hypothesis) for hypothesis in method.tests]
+        return "\n\n".join(["\n".join(lines + _bad_rows_note(model)), *self.analyses(fit)])
+
+    def analyses(self, fit: Fit) -> list[str]:
+        """The text of each test and further table that was asked for."""
+        method = self.method
+        parts = [self._test_text(fit, hypothesis) for hypothesis in method.tests]
         if method.anova:
             parts.append(so.anova(fit).summary())
         if method.vif:
             table = [["", "VIF"], *([term, number(value)] for term, value in fit.vif.items())]
             parts.append(Summary.of("Variance inflation factors", [], table, []))
-        return "\n\n".join(parts)
+        return parts
 
     def _test_text(self, fit: Fit, hypothesis: str) -> str:
         test = fit.test(hypothesis)
@@ -130,16 +164,7 @@ class Report:
             figures["vif"] = json_ready(fit.vif)
         return figures
 
-    def _print_groups(self, model: Model, fits: GroupFits) -> None:
-        if self.destination.as_json:
-            self._print_groups_as_json(model, fits)
-        elif not self.destination.output:
-            _print(self._groups_text(model, fits))
-            return
-        for note in _skipped_rows_notes(model):
-            tell(note)
-
-    def _print_groups_as_json(self, model: Model, fits: GroupFits) -> None:
+    def _print_groups_as_json(self, model: Model, fits: GroupFits, labels: dict[str, str]) -> None:
         if self.method.tests:
             self._refuse_if_no_group_can_test(fits)
         for key, fit in fits.items():
@@ -148,7 +173,7 @@ class Report:
             except ValueError as error:  # one group's lack of a term does not fail the others
                 figures = fit.to_dict(self.method.level, self.method.sequential)
                 figures["tests_error"] = str(error)
-            _print_json({"key": _with_column_names(model, key)} | figures)
+            _print_json({**labels, "key": _with_column_names(model, key), **figures})
 
     def _refuse_if_no_group_can_test(self, fits: GroupFits) -> None:
         first_error = None
@@ -163,7 +188,7 @@ class Report:
 
     def _groups_text(self, model: Model, fits: GroupFits, most_groups: int | None = None) -> str:
         title = f"One fit for each {', '.join(map(str, model.description.keys)) or 'key'}"
-        notes = _skipped_rows_notes(model)
+        notes = skipped_rows_notes(model)
         if not fits:
             return "\n".join(map(printable, [f"{title}: no groups.", *notes]))
         first = next(iter(fits.values()))
@@ -212,7 +237,7 @@ def _bad_rows_note(model: Model) -> list[str]:
     return [f"Bad rows skipped: {n_bad:,}."] if n_bad else []
 
 
-def _skipped_rows_notes(model: Model) -> list[str]:
+def skipped_rows_notes(model: Model) -> list[str]:
     """What a single fit's summary would say of skipped rows, over all the groups."""
     notes = []
     if model.n_missing:
@@ -223,7 +248,8 @@ def _skipped_rows_notes(model: Model) -> list[str]:
     return notes + _bad_rows_note(model)
 
 
-def _print(text: str) -> None:
+def print_text(text: str) -> None:
+    """Print, spelling out any character that the terminal cannot encode."""
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding))
 

@@ -91,12 +91,17 @@ def _notes(fit: FitStatistics, sequential: bool) -> list[str]:
     return notes
 
 
-def _facts(fit: FitStatistics, sequential: bool) -> list[tuple[str, str]]:
-    kind = ""
+def kind_of_r_squared(fit: FitStatistics) -> str:
+    """What follows "R-squared" in a label: nothing for the usual one, about the mean."""
     if fit.estimate.effects is not None:
-        kind = " (within)"
-    elif not fit.estimate.has_constant:
-        kind = " (uncentred)"
+        return " (within)"
+    if not fit.estimate.has_constant:
+        return " (uncentred)"
+    return ""
+
+
+def _facts(fit: FitStatistics, sequential: bool) -> list[tuple[str, str]]:
+    kind = kind_of_r_squared(fit)
     half_life = fit.estimate.design.schema.description.half_life
     facts = [("Observations", _count(fit.nobs)), ("Rows missing", _count(fit.n_missing))]
     if half_life:
