@@ -11,6 +11,7 @@ import math
 import re
 from collections.abc import Callable, Collection, Hashable, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -31,10 +32,29 @@ _SPELLINGS: list[tuple[re.Pattern[str], Callable[[str], Any]]] = [
     (re.compile(r"\d{4}-\d\d-\d\d"), dt.date.fromisoformat),
     (re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d{6})?"), dt.datetime.fromisoformat),
 ]
+# The exponent must have a sign, because "1e16" may well be a code.
+_VERY_LARGE_OR_SMALL = re.compile(r"-?([1-9](\.\d+)?[eE][-+]\d{1,3}|0\.0000\d*[1-9])")
+_FRACTION_OF_A_SECOND = re.compile(r"(\d{4}-\d\d-\d\d)[T ]([\d:]{8})\.(\d{1,6})0*(?:Z|\+00:00)?")
+
+
+def _as_python_prints(label: str) -> str:
+    """Programs differ in how they write an extreme float, and a fraction of a second."""
+    if _VERY_LARGE_OR_SMALL.fullmatch(label):
+        value = float(label)
+        if Decimal(repr(value)) != Decimal(label):
+            return label  # It has more digits than a float holds.
+        if value.is_integer():
+            return np.format_float_positional(value, trim="-")
+        return repr(value)
+    if parts := _FRACTION_OF_A_SECOND.fullmatch(label):
+        day, clock, fraction = parts.groups()
+        return f"{day} {clock}.{fraction:0<6}"
+    return label
 
 
 def key_from_label(label: str) -> Hashable:
     """The key that some text from a file means."""
+    label = _as_python_prints(label)
     for pattern, read in _SPELLINGS:
         if pattern.fullmatch(label):
             with suppress(ValueError):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import streamols as so
 from streamols.sources.selection import ColumnContent, WantedColumns
 from streamols.sources.settings import Settings
 from streamols.sources.text.cells import Cells
@@ -77,3 +78,12 @@ def test_a_small_float_is_one_key(cli, small_blocks):
 
     Path("a").write_text('{"k": 1e-05, "x": 1, "y": 2}\n' * 300)
     assert [line["nobs"] for line in cli.lines("fit a -y y --by k")] == [300]
+
+
+@pytest.mark.parametrize("key", ["0.00001", "1e+16", "2024-01-31 09:30:00.250"])
+def test_a_key_that_was_saved_as_text_keeps_its_group(cli, key):
+    model = so.Grouped()
+    model.update_many({"k": [key, key]}, {"x": [1, 2]}, {"y": [2, 4]})
+    model.save("s")
+    Path("a").write_text(f"k,x,y\n{key},3,5\n")
+    assert [line["nobs"] for line in cli.lines("fit a -y y -x x --by k --state s")] == [3]

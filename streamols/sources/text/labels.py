@@ -1,9 +1,7 @@
 """Levels and keys that are the same whichever format held them."""
 
 import datetime as dt
-import re
 from collections.abc import Collection, Hashable
-from decimal import Decimal
 
 import numpy as np
 import polars as pl
@@ -13,9 +11,6 @@ from streamols.sources.text.dates import seconds
 
 # Only these labels need a look in Python, since any other can only mean itself.
 _MAY_MEAN_A_VALUE = r"^(-?\d[-+\d.:eE TZ]*|True|False)$"
-# The exponent must have a sign, because "1e16" may well be a code.
-_VERY_LARGE_OR_SMALL = re.compile(r"-?([1-9](\.\d+)?[eE][-+]\d{1,3}|0\.0000\d*[1-9])")
-_FRACTION_OF_A_SECOND = re.compile(r"(\d{4}-\d\d-\d\d)[T ]([\d:]{8})\.(\d{1,6})0*(?:Z|\+00:00)?")
 _LARGEST_EXACT_INTEGER = 2**53
 
 
@@ -59,7 +54,7 @@ def as_keys(labels: pl.Series) -> pl.Series | np.ndarray:
 
     levels = labels.unique().drop_nulls()
     candidates = levels.filter(levels.str.contains(_MAY_MEAN_A_VALUE))
-    keys = {label: key_from_label(_as_python_prints(label)) for label in candidates}
+    keys = {label: key_from_label(label) for label in candidates}
     if all(key == label for label, key in keys.items()):
         return labels
     if len(keys) == len(levels) and (typed := _in_one_type(keys.values())) is not None:
@@ -68,21 +63,6 @@ def as_keys(labels: pl.Series) -> pl.Series | np.ndarray:
     table = np.array([*(keys.get(label, label) for label in levels), None], object)
     codes = labels.cast(pl.Enum(levels)).to_physical().cast(pl.Int64).fill_null(-1)
     return table[codes.to_numpy()]
-
-
-def _as_python_prints(label: str) -> str:
-    """Programs differ in how they write an extreme float, and a fraction of a second."""
-    if _VERY_LARGE_OR_SMALL.fullmatch(label):
-        value = float(label)
-        if Decimal(repr(value)) != Decimal(label):
-            return label  # It has more digits than a float holds.
-        if value.is_integer():
-            return np.format_float_positional(value, trim="-")
-        return repr(value)
-    if parts := _FRACTION_OF_A_SECOND.fullmatch(label):
-        day, clock, fraction = parts.groups()
-        return f"{day} {clock}.{fraction:0<6}"
-    return label
 
 
 def _in_one_type(keys: Collection[Hashable]) -> pl.Series | None:
