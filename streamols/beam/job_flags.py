@@ -15,11 +15,11 @@ from streamols.beam.reader import FileReader
 from streamols.data.description import Description
 from streamols.data.spans import read_span
 from streamols.data.values import to_number
-from streamols.fitting.source_columns import as_text
-from streamols.fitting.time_units import check_time_column
 from streamols.flags import Flag, description_from_flags, given_fields, only_value, spellings_of
 from streamols.sources.selection import HeaderIndex
 from streamols.sources.settings import Notation
+from streamols.sources.source_columns import as_text
+from streamols.sources.time_units import check_time_column
 
 
 def duration(text: str) -> float:

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from streamols.fitting.source_columns import stacked
 from streamols.plot import MOST_PATHS, path_frame, paths_from_frame
 from streamols.results.path import Path
+from streamols.sources.source_columns import stacked
 
 _PLOTTED_ROWS = 2_000
 

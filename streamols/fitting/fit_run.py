@@ -12,8 +12,17 @@ from pathlib import Path
 from streamols.data.description import Description
 from streamols.data.draft import first_schema
 from streamols.data.screen import Screened
-from streamols.fitting.bad_rows import BadRows, naming_the_source, set_aside
-from streamols.fitting.source_columns import (
+from streamols.fitting.state_files import continue_state, sole_writer
+from streamols.fitting.usable_rows import Usability
+from streamols.models.accumulator import Accumulator
+from streamols.models.grouped import Grouped
+from streamols.sources.bad_rows import BadRows, naming_the_source, set_aside
+from streamols.sources.batch import SourceBatch
+from streamols.sources.feed import Feed, any_is_live
+from streamols.sources.locate import resume
+from streamols.sources.settings import Settings
+from streamols.sources.source import Notify, Source
+from streamols.sources.source_columns import (
     as_text,
     check_roles,
     columns_to_read,
@@ -22,16 +31,7 @@ from streamols.fitting.source_columns import (
     with_patterns_settled,
     with_typed_keys,
 )
-from streamols.fitting.state_files import continue_state, sole_writer
-from streamols.fitting.time_units import TimeUnitCheck
-from streamols.fitting.usable_rows import Usability
-from streamols.models.accumulator import Accumulator
-from streamols.models.grouped import Grouped
-from streamols.sources.batch import SourceBatch
-from streamols.sources.feed import Feed, any_is_live
-from streamols.sources.locate import resume
-from streamols.sources.settings import Settings
-from streamols.sources.source import Notify, Source
+from streamols.sources.time_units import TimeUnitCheck
 from streamols.sources.trial import KindTrial
 from streamols.state.ledger import Ledger
 from streamols.state.state import State
@@ -75,7 +75,8 @@ class FitRun:
             self._description = replace(description, patterns=patterns)
         self.columns = columns_to_read(self._description)
         if self.model is not None:
-            recall_contents(self.columns, self.model)
+            schema = self.model.state().schema
+            recall_contents(self.columns, schema, self._ledger.contents, has_rows=self._nobs > 0)
         if state:
             ledger = self._ledger
             files = resume(sources, ledger.files, ledger.partitions)
@@ -124,15 +125,7 @@ class FitRun:
             self._start_again(batch)
         screened = self._screen(batch)
         self._bad_rows.account_for(batch)
-        ledger = self._ledger
-        ledger = replace(
-            ledger,
-            contents=dict(self.columns.contents),  # a copy, since the reader goes on changing it
-            n_rows=ledger.n_rows + len(batch.frame),
-            n_bad=ledger.n_bad + len(batch.faults),
-        )
-        if batch.mark is not None:
-            ledger = ledger.with_mark(batch.mark)
+        ledger = self._ledger.with_batch(batch, self.columns.contents)
         with naming_the_source(batch):
             self._commit(screened, ledger)
         if len(batch.frame) or batch.faults or (batch.live and batch.mark is not None):

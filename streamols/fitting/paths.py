@@ -17,9 +17,16 @@ from streamols.data.faults import Fault
 from streamols.data.roles import Roles
 from streamols.data.screen import screen
 from streamols.errors import DataError, suggestion
-from streamols.fitting.bad_rows import naming_the_source, set_aside
 from streamols.fitting.row_results import RowResults
-from streamols.fitting.source_columns import (
+from streamols.models.rolling import rolling
+from streamols.results.path import Path
+from streamols.sources.bad_rows import naming_the_source, set_aside
+from streamols.sources.batch import SourceBatch
+from streamols.sources.feed import any_is_live
+from streamols.sources.selection import ColumnContent
+from streamols.sources.settings import Settings
+from streamols.sources.source import Notify, Source
+from streamols.sources.source_columns import (
     as_text,
     check_roles,
     columns_to_read,
@@ -30,14 +37,7 @@ from streamols.fitting.source_columns import (
     with_input_columns,
     with_patterns_settled,
 )
-from streamols.fitting.time_units import TimeUnitCheck, in_seconds
-from streamols.models.rolling import rolling
-from streamols.results.path import Path
-from streamols.sources.batch import SourceBatch
-from streamols.sources.feed import any_is_live
-from streamols.sources.selection import ColumnContent
-from streamols.sources.settings import Settings
-from streamols.sources.source import Notify, Source
+from streamols.sources.time_units import TimeUnitCheck, in_seconds
 from streamols.sources.trial import KindTrial
 
 HORIZON = 128  # half-lives; a row older than this weighs under 1e-38

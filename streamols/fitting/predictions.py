@@ -12,23 +12,23 @@ import polars as pl
 from streamols.data.feature_screen import faults_of_features
 from streamols.data.keys import KeySlots
 from streamols.data.method import Method
-from streamols.fitting.bad_rows import set_aside
 from streamols.fitting.row_results import RowResults
-from streamols.fitting.source_columns import (
+from streamols.models.grouped import Grouped
+from streamols.models.model import Model
+from streamols.results.fit import Fit
+from streamols.results.group_fits import GroupFits
+from streamols.sources.bad_rows import set_aside
+from streamols.sources.batch import SourceBatch
+from streamols.sources.selection import ColumnContent, WantedColumns
+from streamols.sources.settings import Settings
+from streamols.sources.source import Notify
+from streamols.sources.source_columns import (
     as_text,
     key_columns,
     recall_contents,
     value_columns,
     with_input_columns,
 )
-from streamols.models.grouped import Grouped
-from streamols.models.model import Model
-from streamols.results.fit import Fit
-from streamols.results.group_fits import GroupFits
-from streamols.sources.batch import SourceBatch
-from streamols.sources.selection import ColumnContent, WantedColumns
-from streamols.sources.settings import Settings
-from streamols.sources.source import Notify
 
 _RESULTS = ("prediction", "low", "high")
 _KEYS_KEPT = 10_000
@@ -80,7 +80,8 @@ class Predictions(RowResults):
             option = settings.spell("keep")
             raise ValueError(f"the model has no features, so name a column to read with {option}")
         columns = WantedColumns([], roles, kept=keep, weight=weight)
-        recall_contents(columns, model)
+        schema = model.state().schema
+        recall_contents(columns, schema, model.ledger.contents, has_rows=model.nobs > 0)
         super().__init__(columns, settings, notify)
 
     def _screen(self, batch: SourceBatch) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 
 import polars as pl
 
-from streamols.fitting.bad_rows import BadRows
+from streamols.sources.bad_rows import BadRows
 from streamols.sources.batch import SourceBatch
 from streamols.sources.feed import Feed
 from streamols.sources.selection import WantedColumns

@@ -4,9 +4,9 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from streamols.data.method import Method
-from streamols.fitting.source_columns import as_text
 from streamols.models.model import Model
 from streamols.sources.selection import HeaderIndex
+from streamols.sources.source_columns import as_text
 
 
 def without_report(saved: Method) -> Method:

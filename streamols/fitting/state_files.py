@@ -14,12 +14,12 @@ import numpy as np
 from streamols.data.description import NAMES_THE_COLUMNS, SHAPES_THE_SUMS, Description
 from streamols.data.spans import Unit
 from streamols.errors import OptionSpelling, StateError, as_argument
-from streamols.fitting.source_columns import as_text
-from streamols.fitting.time_units import refuse_unless_seconds
 from streamols.models.accumulator import Accumulator
 from streamols.models.grouped import Grouped
 from streamols.models.model import Mergeable, load, merge
 from streamols.sources.files.file_mark import digest
+from streamols.sources.source_columns import as_text
+from streamols.sources.time_units import refuse_unless_seconds
 
 _MUST_AGREE = (*NAMES_THE_COLUMNS, *SHAPES_THE_SUMS)
 

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from streamols.errors import StateError
 from streamols.sources.files.file_mark import FileMark
 from streamols.sources.kafka.partition_mark import PartitionMark
 from streamols.sources.selection import UNSETTLED, ColumnContent
+
+if TYPE_CHECKING:
+    from streamols.sources.batch import SourceBatch
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,16 @@ class Ledger:
         if isinstance(mark, FileMark):
             return replace(self, files={**self.files, mark.key: mark})
         return replace(self, partitions={**self.partitions, mark.key: mark})
+
+    def with_batch(self, batch: SourceBatch, contents: Mapping[str, ColumnContent]) -> Ledger:
+        """The ledger once a batch is counted, and its columns are known to hold `contents`."""
+        ledger = replace(
+            self,
+            contents=dict(contents),  # a copy, since the reader goes on changing it
+            n_rows=self.n_rows + len(batch.frame),
+            n_bad=self.n_bad + len(batch.faults),
+        )
+        return ledger if batch.mark is None else ledger.with_mark(batch.mark)
 
     def merged(self, other: Ledger) -> Ledger:
         """The ledger of two states' rows together. Refuses if they have some of the same rows."""

@@ -10,8 +10,8 @@ import polars as pl
 
 from streamols.data.description import Description
 from streamols.data.keys import plain_key
+from streamols.data.schema import Schema
 from streamols.data.screen import Screened
-from streamols.models.model import Model
 from streamols.sources.selection import ColumnContent, WantedColumns, folded, level_key
 from streamols.sources.text.labels import as_keys
 
@@ -57,11 +57,10 @@ def with_patterns_settled(description: Description, columns: WantedColumns) -> D
     )
 
 
-def recall_contents(columns: WantedColumns, model: Model) -> None:
-    """Tell the readers what a model's earlier rows showed of these columns."""
-    schema = model.state().schema
-    has_rows = model.nobs > 0
-    known = model.ledger.contents
+def recall_contents(
+    columns: WantedColumns, schema: Schema, known: Mapping[str, ColumnContent], *, has_rows: bool
+) -> None:
+    """Tell the readers what a model's earlier rows showed. Its ledger has the `known` contents."""
     used = [name for name, held in columns.contents.items() if held is not ColumnContent.KEPT]
     for name in [*used, *columns.features]:
         if name in known:

@@ -41,10 +41,10 @@ class BadRows:
     def _stop_unless_skippable(self, batch: SourceBatch, faults: list[Fault]) -> None:
         for fault in faults:
             if fault.ambiguous:
-                raise ValueError(batch.describe(fault))
+                raise DataError(batch.describe(fault))
             if not self._skip:
                 remedy = f"{self._spell('skip_bad', True)} skips such rows"
-                raise ValueError(f"{batch.describe(fault)}; {remedy}")
+                raise DataError(f"{batch.describe(fault)}; {remedy}")
 
     def _report(self, batch: SourceBatch, fault: Fault) -> None:
         now = time.monotonic()
@@ -66,6 +66,6 @@ def naming_the_source(batch: SourceBatch) -> Iterator[None]:
         yield
     except DataError as error:
         if error.row is None:
-            raise ValueError(f"{batch.source}: {error}") from None
+            raise DataError(f"{batch.source}: {error}") from None
         fault = Fault(int(batch.places[error.row]), error.cause, error.column)
-        raise ValueError(batch.describe(fault)) from None
+        raise DataError(batch.describe(fault)) from None
