@@ -180,9 +180,17 @@ ROBUST = _switch("robust", "Heteroskedasticity-robust errors (HC1).")
 NOTATION = (
     Flag("sep", "CHAR", "The separator, if not , ; | or tab."),
     Flag("decimal", "CHAR", "The decimal mark.", _one_of(".", ",")),
-    Flag("date_order", "ORDER", "How to read 01/02/2024: dmy or mdy.", _one_of("dmy", "mdy")),
+    Flag(
+        "date_order",
+        "ORDER",
+        "How to read 01/02/03: dmy, mdy or ymd.",
+        _one_of("dmy", "mdy", "ymd"),
+    ),
     Flag("encoding", "NAME", "The encoding, if not UTF-8."),
     _names("missing", "Words or numbers for no value, in place of NA and such."),
+    _names("names", "The columns of a file with no header, or one too short."),
+    Flag("comment", "CHAR", "Skip lines that start with this; '' skips none."),
+    Flag("tables", "WHICH", "Of a file with several: first or all.", _one_of("first", "all")),
 )
 SOURCES = (
     Flag("follow", None, "Wait for more rows (on for Kafka).", has_opposite=True),
@@ -291,6 +299,8 @@ def spell(option: str, value: object = None) -> str:
         return flag
     if isinstance(value, list | tuple):
         value = ",".join(map(str, value))
+    if value in ("", "#"):  # A shell would drop these.
+        value = f"'{value}'"
     return f"{flag} {value}"
 
 

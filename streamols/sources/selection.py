@@ -34,7 +34,7 @@ def folded(name: str) -> str:
 
 def level_key(level: str) -> str:
     """The same for levels that are probably one level typed in two ways."""
-    return folded(level).rstrip(".")
+    return folded(level).rstrip(".\0")
 
 
 def is_pattern(name: str) -> bool:

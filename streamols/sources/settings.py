@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from streamols.errors import OptionSpelling, as_argument
 from streamols.sources.arguments import read_encoding, read_separator
 
+_COMMENT_MARKS = "#%;!*/@'"
+
 
 @dataclass(frozen=True)
 class Notation:
@@ -14,9 +16,12 @@ class Notation:
     Args:
         sep: The separator of a CSV file: one character, `"tab"` or `"space"`.
         decimal: The decimal mark, `"."` or `","`.
-        date_order: `"dmy"` or `"mdy"`, for a date such as 01/02/2024.
+        date_order: `"dmy"`, `"mdy"` or `"ymd"`, for a date such as 01/02/03.
         encoding: That of text which is not in UTF-8.
         missing: The words that stand for no value, in place of the usual ones.
+        names: The columns of a CSV file that has no header, or one that is too short.
+        comment: The character that starts a line to skip. `""` says that there are no comments.
+        tables: `"first"` or `"all"`, for a CSV file with one table below another.
 
     Example:
         >>> Notation(sep="tab", encoding="latin1").encoding
@@ -28,12 +33,23 @@ class Notation:
     date_order: str | None = None
     encoding: str | None = None
     missing: Sequence[str] | None = None
+    names: Sequence[str] | None = None
+    comment: str | None = None
+    tables: str | None = None
 
     def __post_init__(self) -> None:
-        if self.decimal not in (None, ".", ",") or self.date_order not in (None, "dmy", "mdy"):
-            raise ValueError("decimal must be '.' or ',', and date_order 'dmy' or 'mdy'")
+        if self.decimal not in (None, ".", ","):
+            raise ValueError("decimal must be '.' or ','")
+        if self.date_order not in (None, "dmy", "mdy", "ymd"):
+            raise ValueError("date_order must be 'dmy', 'mdy' or 'ymd'")
+        if self.tables not in (None, "first", "all"):
+            raise ValueError("tables must be 'first' or 'all'")
         if isinstance(self.missing, str):
             raise ValueError("missing must be a list of words")
+        if isinstance(self.names, str):
+            raise ValueError("names must be a list of names")
+        if self.comment and (len(self.comment) > 1 or self.comment not in _COMMENT_MARKS):
+            raise ValueError(f"comment must be one of the characters {_COMMENT_MARKS}, or empty")
         if self.sep:
             object.__setattr__(self, "sep", read_separator(self.sep))
         if self.encoding:

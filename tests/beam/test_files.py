@@ -124,9 +124,8 @@ def test_every_piece_reads_numbers_as_the_head_spells_them(tmp_path):
         (CSV.replace(",", ";").replace("1;2", "1,000;2"), {"decimal": ","}, "decimal or thousands"),
         (CSV.encode("utf-16"), {"encoding": "utf-16"}, "not UTF-8"),
         (CSV.replace(",", ":"), {"sep": ":"}, "no known separator"),
-        (CSV.replace(",", " "), {"sep": "space"}, "no known separator"),
     ],
-    ids=range(4),
+    ids=range(3),
 )
 def test_what_has_two_readings_stops_the_job(tmp_path, content, notation, message):
     with pytest.raises(so.DataError, match=message):

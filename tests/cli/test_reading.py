@@ -204,7 +204,7 @@ def test_a_key_that_changes_case_within_a_file(cli, sample, agrees):
     agrees(cli.json(FIT), rows)
 
 
-@pytest.mark.parametrize("line", ["# exported", '2,"y":3}'])
+@pytest.mark.parametrize("line", ["exported", '2,"y":3}'])
 def test_a_stray_line_above_json_lines(cli, sample, agrees, line):
     Path("data").write_text(f"{line}\n" + sample(50).write_ndjson())
     assert "line 1: not one JSON object" in cli.error(FIT)
@@ -399,7 +399,7 @@ def test_column_types_of_parquet(cli):
     ("content", "message"),
     [
         (b"", "no header"),
-        (b"x y\n1 2\n", "--sep"),
+        (b"x:y\n1:2\n", "--sep"),
         (b"x,x,y\n1,2,3\n", "could be any of"),
         (b"PK\x03\x04", "spreadsheet"),
         (b'[{"x": 1}]', "JSON Lines"),

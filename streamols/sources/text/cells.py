@@ -17,7 +17,7 @@ from streamols.sources.batch import SourceBatch, Unconverted
 from streamols.sources.files.file_mark import Spelling
 from streamols.sources.selection import UNSETTLED, ColumnContent, WantedColumns, level_key
 from streamols.sources.settings import Settings
-from streamols.sources.text.dates import DATE_LIKE, Dates, seconds
+from streamols.sources.text.dates import DATE_LIKE, DAY_LIKE, Dates, seconds
 from streamols.sources.text.labels import as_labels
 from streamols.sources.text.numerals import BOOLEANS, NUMBER_LIKE, Numerals
 
@@ -59,6 +59,9 @@ class Cells:
         spelling: What an earlier run learned of this source.
         typed: Whether the source stores numbers as numbers, as Parquet does. Its text is then
             never read as a number.
+
+    Attributes:
+        stage: Where a CSV file's latest lines were, if not among the rows of its table.
     """
 
     def __init__(
@@ -74,7 +77,8 @@ class Cells:
         self._spell = settings.spell
         self._typed = typed
 
-        decimal, grouping, date_order = spelling or (None, False, None)
+        decimal, grouping, date_order, *stage = spelling or (None, False, None)
+        self.stage: str | None = stage[0] if stage else None
         self._check_unchanged("decimal", decimal, settings.decimal)
         self._check_unchanged("date_order", date_order, settings.date_order)
         self.numerals = Numerals(settings.decimal or decimal, grouping or bool(settings.decimal))
@@ -83,7 +87,7 @@ class Cells:
         words = MISSING if settings.missing is None else settings.missing
         self.missing = ["", *map(str, words)]
         self._missing_numbers = [float(word) for word in self.missing if reads_as_number(word)]
-        self._blank = [*self.missing, *_NEVER_NUMBERS]
+        self.blank = [*self.missing, *_NEVER_NUMBERS]
 
     def _check_unchanged(self, option: str, known: str | None, given: str | None) -> None:
         if given and known and given != known:
@@ -93,7 +97,10 @@ class Cells:
     @property
     def spelling(self) -> Spelling:
         """What has been learned of the source so far, for its mark."""
-        return [self.numerals.decimal, self.numerals.grouping, self._dates.order]
+        spelling: Spelling = [self.numerals.decimal, self.numerals.grouping, self._dates.order]
+        if self.stage:
+            spelling.append(self.stage)
+        return spelling
 
     def convert(self, batch: SourceBatch) -> SourceBatch:
         """Convert the batch's columns in place, and move the rows that fail to its faults."""
@@ -132,7 +139,7 @@ class Cells:
         return _count_contents(self._without_blanks(column.str.strip_chars()))
 
     def _without_blanks(self, text: pl.Series) -> pl.Series:
-        return text.filter(~text.is_in(self._blank))
+        return text.filter(~text.is_in(self.blank))
 
     def _tidied(self, column: pl.Series) -> pl.Series:
         """Strip a column's text and make its missing values null. Settle what the column holds."""
@@ -194,7 +201,7 @@ class Cells:
         """The levels that a category which nobody declared may not have, and why."""
         categories = self._spell("categories")
         levels = labels.unique(maintain_order=True).drop_nulls()
-        is_number = levels.str.contains(NUMBER_LIKE) | levels.str.contains(DATE_LIKE)
+        is_number = levels.str.contains(NUMBER_LIKE) | levels.str.contains(DAY_LIKE)
         if is_number.any():
             remedy = f"pass {categories}, or {self._spell('missing')} for the words"
             yield levels.filter(is_number).to_list(), f"is a number among text; {remedy}"
@@ -212,10 +219,13 @@ class Cells:
         values = self._dates.read(text)
         if values.null_count() > text.null_count():
             failed = values.is_null() & text.is_not_null()
-            remedy = f"pass {self._spell('date_order', 'dmy')} or mdy"
-            cause = f"could be day first or month first; {remedy}"
+            remedy = f"pass {self._spell('date_order', 'dmy')}, mdy or ymd"
+            cause = f"could have its day, month and year in another order; {remedy}"
             bad.blame(text, failed & self._dates.have_two_readings(text), cause, ambiguous=True)
-            bad.blame(text, failed, "is not a date in a known spelling, such as 2024-01-31 09:30")
+            cause = "is not a date in a known spelling, such as 2024-01-31 09:30"
+            if text.name in self.columns.features:
+                cause += f" (a category needs {self._spell('categories')})"
+            bad.blame(text, failed, cause)
         return values
 
     def _numbers_from_text(self, text: pl.Series, bad: _BadCells) -> pl.Series:

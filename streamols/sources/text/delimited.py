@@ -16,8 +16,11 @@ from streamols.sources.batch import Parsed, SourceBatch
 from streamols.sources.formats import not_utf8
 from streamols.sources.selection import ColumnContent
 from streamols.sources.text.cells import Cells
-from streamols.sources.text.header import LONGEST_RECORD, Header
-from streamols.sources.text.record_bounds import scan
+from streamols.sources.text.comments import Comments
+from streamols.sources.text.dialect import LONGEST_RECORD
+from streamols.sources.text.header import Header
+from streamols.sources.text.record_bounds import count_newlines, scan
+from streamols.sources.text.table_end import TableEnd
 
 _LABELLED_ROW = rb'^[ \t",;|]*(%b):?[" ]*[,;|\t]'
 _TOTALS = re.compile(_LABELLED_ROW % rb"(?:grand |sub)?totals?|sum|summe|average|mean", re.I | re.M)
@@ -43,16 +46,58 @@ class Delimited:
         places = cells.columns.locate(header.names)
         self._places = dict(sorted(places.items(), key=lambda item: item[1]))
         self._width = len(header.names)
-        self._n_named = max(at for at, name in enumerate(header.names, 1) if name.strip())
+        self._n_named = header.n_named
+        self._dialect = header.dialect
+        self._is_header_short = header.is_too_short
         self._padding = b' \t\r"' + header.separator.encode()
         self._nulls: list[str] | None = None  # Looking for them is slow, so it waits for a need.
         self.may_end = not live
         self.first_rows = b""
         cells.numerals.wary = header.separator == ";"
 
+        settings = cells.settings
+        self._comments = Comments(header.dialect, self._width, settings, header.has_comments)
+        self._comments.learn(header.first_lines)
+        self._table_end = TableEnd(header, self._places, cells)
+        # A live log goes on after whatever a restart wrote to it.
+        self._seeks_table_end = settings.tables == "first" or not (settings.tables or live)
+
     def parse(self, data: bytes, lines_before: int, final: bool) -> Parsed:
         """The whole records among some lines. If the lines are `final`, all of them are taken."""
-        totals = self._find_totals(data) if self.may_end else None
+        if self._table_end.is_passed():
+            return Parsed(SourceBatch.empty(), len(data), count_newlines(data))
+        text = self._dialect.squeezed(data if lines_before else data.removeprefix(codecs.BOM_UTF8))
+        if not self._comments.is_settled:
+            self._comments.learn(text.split(b"\n", _MOST_LIVE_LINES)[:-1])
+
+        batch, size, lines = self._rows(text, final, self.may_end)
+        if not lines:
+            return Parsed(batch, 0, 0)
+        if len(text) != len(data):
+            size = _size_of_lines(data, lines)
+
+        end = None
+        if self._seeks_table_end:
+            end = self._table_end.find(batch, text, lines_before, lines)
+        if end is not None and self._table_end.is_passed():
+            batch = self._rows(text[: _size_of_lines(text, end)], final=True, may_end=True).batch
+            size = len(data)
+            lines = count_newlines(data)
+        self._comments.remove(batch, text)
+        if end is not None:
+            self._table_end.blame(batch, end)
+
+        batch.places += lines_before
+        batch.faults = [fault._replace(place=fault.place + lines_before) for fault in batch.faults]
+        if batch.frame.width:
+            batch = self._cells.convert(batch)
+        if self._cells.settings.keep_bad_rows:
+            batch.keep_bad_lines(data, lines_before)
+        return Parsed(batch, size, lines)
+
+    def _rows(self, data: bytes, final: bool, may_end: bool) -> Parsed:
+        """The records as yet unconverted, with their places counted from the start of `data`."""
+        totals = self._find_totals(data) if may_end else None
         if totals and not final:  # The line waits, since it is data if any row follows it.
             data = data[: totals.start()]
             totals = None
@@ -65,11 +110,6 @@ class Delimited:
             if place in batch.places[-1:]:
                 cause = f"{totals[1].decode()!r} marks a row of totals (if it is data, move it up)"
                 batch.reject([Fault(place, cause)])
-        batch.places += lines_before
-        batch.faults = [fault._replace(place=fault.place + lines_before) for fault in batch.faults]
-        batch = self._cells.convert(batch)
-        if self._cells.settings.keep_bad_rows:
-            batch.keep_bad_lines(data, lines_before)
         return Parsed(batch, size, lines)
 
     def _find_totals(self, data: bytes) -> re.Match[bytes] | None:
@@ -177,6 +217,8 @@ class Delimited:
                 continue
             elif len(fields) < self._n_named or "".join(fields[self._width :]).strip():
                 cause = f"it has {len(fields)} fields, but the header has {self._n_named}"
+                if self._is_header_short:
+                    cause += f" (name every column with {self._cells.settings.spell('names')})"
                 faults.append(Fault(place, cause))
             else:
                 fields += [""] * (self._width - len(fields))
@@ -226,6 +268,10 @@ class _Lines:
             self.hid_a_return = "\r" in text
             yield text.replace("\r", _HIDDEN_RETURN) + "\n"
         self.ran_out = True
+
+
+def _size_of_lines(data: bytes, n_lines: int) -> int:
+    return len(data) - len(data.split(b"\n", n_lines)[-1])
 
 
 def _as_written(fields: list[str], lines: list[bytes]) -> list[str]:

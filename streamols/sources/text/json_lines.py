@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,7 @@ from streamols.sources.formats import not_utf8
 from streamols.sources.selection import UNSETTLED, ColumnContent, HeaderIndex, folded
 from streamols.sources.source import Notify
 from streamols.sources.text.cells import Cells, number_as_text
+from streamols.sources.text.comments import comment_mark, is_marked
 from streamols.sources.text.record_bounds import count_newlines
 
 _FEW_BYTES = 1 << 17
@@ -62,7 +64,13 @@ class JsonLines:
             yield from self._batches(data[:middle], places[:n_lines])
             yield from self._batches(data[middle:], places[n_lines:])
         else:
-            yield self._cells.convert(batch or self._carefully(data.split(b"\n")[:-1], places))
+            yield self._cells.convert(batch or self._carefully(self._lines(data), places))
+
+    def _lines(self, data: bytes) -> list[bytes]:
+        """The lines, with each comment made blank. No event could be taken for one."""
+        mark = comment_mark(self._cells.settings)
+        lines = data.removeprefix(codecs.BOM_UTF8).split(b"\n")[:-1]
+        return [b"" if is_marked(line, mark) else line for line in lines]
 
     def parse_each(self, events: list[bytes], places: np.ndarray) -> SourceBatch:
         """Separate messages, which may have newlines within them."""

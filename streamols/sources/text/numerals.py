@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import polars as pl
 
 # Wider than what can be read: "$5" and "12 kg" must be errors, not levels of a category.
+# A bound such as "< 5" is no one number, so it may be a level.
 NUMBER_LIKE = (
-    r"(?i)^[-+\u2212(<>~']?\s?\p{Sc}?\s?[-+]?([.,]?\d[\d.,'\u2019_\s]*(e[-+]?\d+)?|inf(inity)?)"
+    r"(?i)^[-+\u2212(~']?\s?\p{Sc}?\s?[-+]?([.,]?\d[\d.,'\u2019_\s]*(e[-+]?\d+)?|inf(inity)?)"
     r"(\s?[%\p{Sc}]|\s?°[cf]?|\s[a-zµ/]{1,4}|[-)])?$"
 )
 BOOLEANS = {"true": "1", "false": "0"}
