@@ -439,3 +439,17 @@ def test_the_scan_agrees_with_the_csv_module():
         assert records.fields.tolist() == list(map(len, rows))
         assert (records.ends[-1], records.last_lines[-1]) == (len(data) - 1, data.count(b"\n"))
         assert scan(data + b'a"b,c"\n', ",") is None
+
+
+def test_the_flags_that_settle_how_a_file_is_laid_out(cli):
+    rows = "a,1,2\nb,2,4\n#c,3,900\nc,3,5\nd,4,4\ne,5,5\n\nAnnual\nyear,x,y\n2023,15,20\n"
+    Path("data").write_text(rows)
+    command = "fit data -y y -x x --skip-bad"
+    for advice, flag in [
+        ("needs --names", "--names id,x,y"),
+        ("pass --comment '#'", "--comment #"),
+        ("line 8: a second table starts here; pass --tables first", "--tables first"),
+    ]:
+        assert advice in cli.error(command)
+        command += f" {flag}"
+    assert cli.json(command)["beta"] == pytest.approx([2.2, 0.6])

@@ -56,7 +56,7 @@ NAMES = {"names": ["x", "y"]}
 FILES = {
     "comment above": ("# made by hand\n" + DOUBTFUL, {}),
     "comment below the header": (DOUBTFUL.replace("y\n", "y\n# in metres\n"), {}),
-    "comment among rows": (IDS.replace("a3", '# a gap\na3') + "# the end\n", {}),
+    "comment among rows": (IDS.replace("a3", "# a gap\na3") + "# the end\n", {}),
     "comment that names the columns": ("# id, x, y\n" + IDS, {}),
     "many comments": ('# a,"note\n' * 150 + IDS, {}),
     "named comments": (DOUBTFUL, {"comment": "#"}),
@@ -67,7 +67,7 @@ FILES = {
     "numpy": ("# x,y\n" + lines("{x},{y}"), {}),
     "numpy with spaces": ("# run 7\n# x y\n" + lines("{x:.3e} {y:.3e}"), {}),
     "tight header": ("#x,y\n" + lines("{x},{y}"), {}),
-    "json": ("\ufeff# exported\n" + lines('{{"x": {x}, "y": {y}}}\n# next'), {}),
+    "json": ("\ufeff# exported\n" + lines('{{"x": {x}, "y": {y}}}\n// next'), {}),
     "R": ('"x" "y"\n' + lines('"{x}" {x} {y}'), {}),
     "R with tabs": ('"x"\t"y"\n' + lines('"row {x}"\t{x}\t{y}'), {}),
     "aligned": ("Some title\n  id     x   y\r\n" + lines(' "a  {x}" {x:4} {y:3} \r'), {}),

@@ -28,6 +28,7 @@ _LONGEST_TOTALS = 1 << 16
 _LINE_PADDING = b"\r "
 # The csv module would end a line at a CR, so it is shown this, which no decoded text has.
 _HIDDEN_RETURN = "\ud80d"
+_FIRST_LINES = 100
 _MOST_LIVE_LINES = 50  # that a live source waits for a quote to be closed
 
 
@@ -68,7 +69,7 @@ class Delimited:
             return Parsed(SourceBatch.empty(), len(data), count_newlines(data))
         text = self._dialect.squeezed(data if lines_before else data.removeprefix(codecs.BOM_UTF8))
         if not self._comments.is_settled:
-            self._comments.learn(text.split(b"\n", _MOST_LIVE_LINES)[:-1])
+            self._comments.learn(text.split(b"\n", _FIRST_LINES)[:-1])
 
         batch, size, lines = self._rows(text, final, self.may_end)
         if not lines:

@@ -23,6 +23,7 @@ from streamols.sources.text.comments import comment_mark, is_marked
 from streamols.sources.text.record_bounds import count_newlines
 
 _FEW_BYTES = 1 << 17
+_USUAL_COMMENTS = (b"#", b"//")
 _TAKE_TEXT = (ColumnContent.LABEL, ColumnContent.KEPT, ColumnContent.TEXT)
 _KEY = re.compile(rb'[{,]\s*("[^"\\\n]*(?:\\.[^"\\\n]*)*")\s*:')
 _NUMBER_IN_TEXT = re.compile(r"\s*[-+]?\d+,[\d,.]+\s*")
@@ -68,9 +69,10 @@ class JsonLines:
 
     def _lines(self, data: bytes) -> list[bytes]:
         """The lines, with each comment made blank. No event could be taken for one."""
-        mark = comment_mark(self._cells.settings)
+        settings = self._cells.settings
+        marks = _USUAL_COMMENTS if settings.comment is None else (comment_mark(settings),)
         lines = data.removeprefix(codecs.BOM_UTF8).split(b"\n")[:-1]
-        return [b"" if is_marked(line, mark) else line for line in lines]
+        return [b"" if any(is_marked(line, mark) for mark in marks) else line for line in lines]
 
     def parse_each(self, events: list[bytes], places: np.ndarray) -> SourceBatch:
         """Separate messages, which may have newlines within them."""
