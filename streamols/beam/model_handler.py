@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,14 +14,11 @@ from streamols.beam.elements import as_row, not_a_row
 from streamols.beam.state_io import read_state
 from streamols.data.description import Description
 from streamols.data.dict_rows import RawRow, table_of_dicts
-from streamols.data.keys import read_keys
-from streamols.data.table import Table
 from streamols.errors import StateError
 from streamols.inference.figures import check_level
 from streamols.models.accumulator import Accumulator
 from streamols.models.grouped import Grouped
 from streamols.models.window import Window
-from streamols.results.fit import Fit
 from streamols.state.saved.envelope import FilePath
 
 
@@ -38,37 +35,16 @@ class _SolvedState:
 
     def __init__(self, model: Accumulator | Grouped | Window, choices: dict[str, Any]) -> None:
         self._description = _with_columns_named(model)
-        self._fits: Mapping[Hashable, Fit]
-        if not isinstance(model, Grouped):
-            self._fits = {(): model.solve(**choices)}
-        elif model.key_names:
-            self._fits = model.solve(**choices)
-        else:
+        if isinstance(model, Grouped) and not model.key_names:
             raise StateError("the state does not name its key columns; save it with by=")
+        self._solved = model.solve(**choices)
 
     def predict(self, rows: list[RawRow], level: float | None) -> np.ndarray:
         """A row of figures for each row: its forecast, and with a `level` also the interval."""
         table = table_of_dicts(self._description, rows)
-        figures = np.full((len(rows), 1 if level is None else 3), np.nan)
-        for fit, places in self._rows_of_each_fit(table):
-            part = {name: column[places] for name, column in table.items()}
-            if level is None:
-                figures[places, 0] = fit.predict(part)
-            else:
-                figures[places] = np.column_stack(fit.forecast(part, level))
-        return figures
-
-    def _rows_of_each_fit(
-        self, table: dict[Hashable, np.ndarray]
-    ) -> Iterator[tuple[Fit, np.ndarray | slice]]:
-        key_names = self._description.keys
-        if not key_names:
-            yield self._fits[()], slice(None)
-            return
-        keys = read_keys(Table(table, "the rows").select(key_names))
-        for code, key in enumerate(keys.values):
-            if key in self._fits:
-                yield self._fits[key], np.flatnonzero(keys.codes == code)
+        if level is None:
+            return np.column_stack([self._solved.predict(table)])
+        return np.column_stack(self._solved.forecast(table, level))
 
 
 class OLSModelHandler(ModelHandler):

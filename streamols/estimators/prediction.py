@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from streamols.estimators.effects import Membership
@@ -17,6 +19,29 @@ from streamols.kernels.ldl.doubled import Doubled
 def predict_anywhere(estimate: Estimate, X: RowsLike) -> np.ndarray:
     """Predictions that take each aliased coefficient as 0, even outside the span of the data."""
     return NewRows(estimate.design, X).combine(estimate.regression.slopes[None])
+
+
+def fitted_variance(
+    estimate: Estimate,
+    uncertainty: Uncertainty,
+    squares: Callable[[Doubled, float], np.ndarray],
+    *,
+    mean: bool,
+) -> np.ndarray:
+    """The variance of each row's prediction, for the interval of its `mean` or of a new outcome.
+
+    `squares(root, noise)` gives those variances for a covariance root' root and a row's noise.
+    """
+    noise = uncertainty.sigma**2
+    variance = squares(uncertainty.root, noise)
+    if (blind := estimate.covariance.blind) is not None:
+        basis = estimate.regression.basis()
+        unseen = squares(Doubled.of(blind) @ basis, 0.0)
+        if mean:
+            variance[leans_on_blind(unseen, squares(basis, 1.0))] = np.nan
+        else:  # this interval already takes the noise to be alike in every row
+            variance += noise * unseen
+    return variance
 
 
 class Prediction:
@@ -90,13 +115,7 @@ class Prediction:
     ) -> np.ndarray:
         """Half the width of the interval for a new outcome of weight `w`, or for its `mean`."""
         noise = uncertainty.sigma**2
-        variance = self._squares(uncertainty.root, noise)
-        if (blind := self._estimate.covariance.blind) is not None:
-            unseen = self._squares(Doubled.of(blind) @ self._regression.basis(), 0.0)
-            if mean:
-                variance[leans_on_blind(unseen, self.leverages())] = np.nan
-            else:  # this interval already takes the noise to be alike in every row
-                variance += noise * unseen
+        variance = fitted_variance(self._estimate, uncertainty, self._squares, mean=mean)
         if not mean:
             variance += figures.ratio(noise, self.rows.weights(w))
         margins = figures.t_critical(level, uncertainty.freedom) * np.sqrt(variance)

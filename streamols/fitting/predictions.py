@@ -67,9 +67,7 @@ class Predictions(RowResults):
         self._features = _feature_names(solved)
         levels = model.state().schema.level_columns
         self._numbers = [name for name in self._features if name not in levels]
-        if isinstance(solved, GroupFits):
-            self._fit_of = lru_cache(_KEYS_KEPT)(solved.get)
-        elif isinstance(model, Grouped):
+        if isinstance(solved, Fit) and isinstance(model, Grouped):
             self._state_key = lru_cache(_KEYS_KEPT)(_key_speller(model))
 
         roles = dict.fromkeys([*self._keys, *self._features], ColumnContent.LABEL)
@@ -92,11 +90,7 @@ class Predictions(RowResults):
 
     def _tables(self, batches: Iterator[SourceBatch]) -> Iterator[pl.DataFrame]:
         for batch in batches:
-            if isinstance(self._solved, GroupFits):
-                figures = self._figures_by_group(batch.frame)
-            else:
-                figures = self._figures(self._solved, batch.frame)
-            results = dict(zip(_RESULTS, figures, strict=True))
+            results = dict(zip(_RESULTS, self._figures(batch.frame), strict=True))
             inputs = [*self._columns.kept, *self._keys, *self._features]
             yield with_input_columns(results, batch.frame, inputs, self._columns)
 
@@ -106,24 +100,16 @@ class Predictions(RowResults):
             return iter(parts[0])
         return zip(*parts, strict=True)
 
-    def _figures(self, fit: Fit, rows: pl.DataFrame) -> np.ndarray:
+    def _figures(self, rows: pl.DataFrame) -> tuple[np.ndarray, ...]:
+        solved = self._solved
         X = value_columns(rows, self._features) or np.empty((len(rows), 0))
         weights = rows[self._weight].to_numpy() if self._weight else 1.0
-        keys = None
-        if fit.keys:
+        keys: object = None
+        if isinstance(solved, GroupFits):
+            keys = key_columns(rows, self._keys)
+        elif solved.keys:
             keys = np.fromiter(map(self._state_key, self._row_keys(rows)), object, len(rows))
-        return np.array(fit.forecast(X, self._level, w=weights, mean=self._mean, keys=keys))
-
-    def _figures_by_group(self, rows: pl.DataFrame) -> np.ndarray:
-        members: dict[Hashable, list[int]] = {}
-        for place, key in enumerate(self._row_keys(rows)):
-            members.setdefault(key, []).append(place)
-        figures = np.full((len(_RESULTS), len(rows)), np.nan)
-        for key, places in members.items():
-            fit = self._fit_of(key)
-            if fit is not None:
-                figures[:, places] = self._figures(fit, rows[places])
-        return figures
+        return solved.forecast(X, self._level, w=weights, mean=self._mean, keys=keys)
 
 
 def _key_speller(model: Grouped) -> Callable[[Hashable], Hashable]:

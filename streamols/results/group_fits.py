@@ -9,20 +9,26 @@ from typing import Any
 
 import numpy as np
 
-from streamols.data.keys import plain_key
+from streamols.data.keys import KeySlots, plain_key
 from streamols.data.method import Method
-from streamols.data.table import new_frame
+from streamols.data.table import ColumnLike, TableLike, new_frame
 from streamols.errors import DataError
 from streamols.estimators.design import choose_design
+from streamols.estimators.estimate import Estimate
+from streamols.estimators.group_prediction import GroupDesigns, GroupPrediction
 from streamols.estimators.least_squares import least_squares, solve_state
+from streamols.estimators.new_rows import RowsLike
 from streamols.inference import figures
 from streamols.inference.compatibility import ROBUST_KINDS, check_estimator, covariance_kind
 from streamols.inference.regression import Sample
+from streamols.inference.uncertainty import Uncertainty
 from streamols.kernels.ldl.many_solves import new_batch, result_size, solve_records
 from streamols.kernels.threads import in_parts
 from streamols.results.fit import Fit
 from streamols.results.many_fits import ManyFits
 from streamols.state.state import State
+
+_MOST_KEPT = 10_000  # fits that were solved one at a time for their intervals
 
 
 def _of_one_type(keys: list[Any]) -> list[Any]:
@@ -36,12 +42,14 @@ class GroupFits(Mapping[Hashable, Fit]):
 
     `beta`, `stderr`, `r2` and `nobs` are arrays with a row for each key, in the mapping's order,
     and columns in the order of `terms`. A group's reference, or a level it lacks, is NaN.
+
+    `predict`, `residuals` and `forecast` apply to each row the fit of its own key.
     """
 
     def __init__(
         self,
         state: State,
-        slots: Mapping[Hashable, int],
+        slots: KeySlots,
         key_names: tuple[Hashable, ...],
         features: tuple[Hashable, ...] | None,
         target: Hashable,
@@ -54,6 +62,7 @@ class GroupFits(Mapping[Hashable, Fit]):
         self._features = features
         self._target = target
         self._method = method
+        self._kept: dict[int, tuple[Estimate, Uncertainty]] = {}
         self._design = choose_design(state.schema, features, target)
         self._dropped = np.zeros((0, len(self._design.names)), bool)
         if self._design.labels or method.reference:
@@ -79,7 +88,100 @@ class GroupFits(Mapping[Hashable, Fit]):
         return plain_key(key) in self._slots
 
     def __getitem__(self, key: Hashable) -> Fit:
-        state = State(self._state.schema, self._state.sums.take([self._slots[plain_key(key)]]))
+        return self._fit_in(self._slots[plain_key(key)])
+
+    def predict(self, X: RowsLike, *, keys: object = None) -> Any:
+        """What the fit of each row's key predicts: an array for a table, a float for one row.
+
+        It is NaN for a missing or unseen key, and wherever `Fit.predict` is.
+
+        Args:
+            X: A table, or one row.
+            keys: Each row's key, if `X` lacks the key columns.
+
+        >>> import streamols as so
+        >>> shops = so.Grouped(["price"])
+        >>> shops.update_many(["a", "a", "b", "b"], [1, 2, 1, 2], [9, 8, 5, 3])
+        >>> shops.solve().predict([3, 3, 3], keys=["b", "a", "c"]).tolist()
+        [1.0, 7.0, nan]
+        """
+        prediction = self._prediction(X, keys)
+        return prediction.rows.result(prediction.values())
+
+    def residuals(self, X: RowsLike, y: TableLike | None = None, *, keys: object = None) -> Any:
+        """`y` less `predict(X, keys=keys)`, rounded once. Without `y`, the target is in `X`."""
+        prediction = self._prediction(X, keys)
+        return prediction.rows.result(prediction.residuals(y))
+
+    def predict_interval(
+        self,
+        X: RowsLike,
+        level: float = 0.95,
+        *,
+        w: ColumnLike = 1.0,
+        mean: bool = False,
+        keys: object = None,
+    ) -> tuple[Any, Any]:
+        """(low, high) for each row. The arguments are those of `forecast`."""
+        return self.forecast(X, level, w=w, mean=mean, keys=keys)[1:]
+
+    def forecast(
+        self,
+        X: RowsLike,
+        level: float = 0.95,
+        *,
+        w: ColumnLike = 1.0,
+        mean: bool = False,
+        keys: object = None,
+    ) -> tuple[Any, Any, Any]:
+        """(prediction, low, high) under the fit of each row's key.
+
+        Args:
+            X, keys: As for `predict`.
+            level, w, mean: As for `Fit.forecast`.
+        """
+        prediction = self._prediction(X, keys)
+        solve = None
+        if (self._decays or self._is_robust) and not self._method.ridge:
+            solve = self._solve_alone
+        centre, margin = prediction.forecast(self._noise, solve, level, w, mean=mean)
+        result = prediction.rows.result
+        return result(centre), result(centre - margin), result(centre + margin)
+
+    def _prediction(self, X: RowsLike, keys: object) -> GroupPrediction:
+        return GroupPrediction(self._designs, X, self._key_names, keys)
+
+    @cached_property
+    def _designs(self) -> GroupDesigns:
+        ridge = self._method.ridge
+        return GroupDesigns.of(self._design, self._state, self._slots, ridge, self._dropped)
+
+    @cached_property
+    def _noise(self) -> figures.Noise:
+        if self._method.ridge:  # a penalised fit has no intervals
+            undefined = np.full(len(self), np.nan)
+            return figures.Noise(undefined, undefined)
+        return self._solve(0.0, errors=self._decays).noise(self._state.sums.counts)
+
+    @property
+    def _decays(self) -> bool:
+        return bool(self._state.sums.half_life)
+
+    @property
+    def _is_robust(self) -> bool:
+        return covariance_kind(self._method, self._state.schema.description) in ROBUST_KINDS
+
+    def _solve_alone(self, slot: int) -> tuple[Estimate, Uncertainty]:
+        solved = self._kept.get(slot)
+        if solved is None:
+            fit = self._fit_in(slot)
+            solved = (fit.estimate, fit.uncertainty)
+            if len(self._kept) < _MOST_KEPT:
+                self._kept[slot] = solved
+        return solved
+
+    def _fit_in(self, slot: int) -> Fit:
+        state = State(self._state.schema, self._state.sums.take([slot]))
         try:
             state.check_scale()
         except DataError as error:  # one group never fails the others
@@ -96,8 +198,7 @@ class GroupFits(Mapping[Hashable, Fit]):
         def work(start: int, stop: int) -> None:
             slots = np.arange(start, stop)
             k = sums.shape.columns
-            decays = bool(sums.half_life)
-            batch = new_batch(design.order, k, design.intercept, ridge, errors, decays)
+            batch = new_batch(design.order, k, design.intercept, ridge, errors, self._decays)
             solve_records(values, sums.gram, sums.gram_decay_squared, self._dropped, slots, batch)
 
         in_parts(work, count, count * 5.0 * len(design.order) ** 2)
@@ -124,7 +225,7 @@ class GroupFits(Mapping[Hashable, Fit]):
             self._state.sums.counts
         )
         errors = errors[:, self._shown]
-        if covariance_kind(self._method, self._state.schema.description) in ROBUST_KINDS:
+        if self._is_robust:
             # The batched kernel does not read the fourth moments.
             for key, slot in self._slots.items():
                 found = self[key].stderr

@@ -51,14 +51,17 @@ class ManyFits:
         total = unpenalised._figures[:, RESIDUAL] + unpenalised._figures[:, EXPLAINED]
         return 1.0 - figures.ratio(residual, total)
 
+    def noise(self, counts: Counts) -> figures.Noise:
+        """Each fit's noise. Under decay it needs fits that were solved with their errors."""
+        decays = self.design.schema.description.half_life is not None
+        rank = (~np.isnan(self.beta)).sum(axis=1)
+        trace = self._figures[:, TRACE] if decays else rank
+        return figures.noise(counts, decays, self._figures[:, RESIDUAL], rank, trace)
+
     def errors(self, counts: Counts) -> tuple[np.ndarray, np.ndarray]:
         """The standard errors, and each fit's degrees of freedom."""
-        aliased = np.isnan(self.beta)
-        decays = self.design.schema.description.half_life is not None
-        rank = (~aliased).sum(axis=1)
-        trace = self._figures[:, TRACE] if decays else rank
-        freedom, sigma = figures.noise(counts, decays, self._figures[:, RESIDUAL], rank, trace)
+        freedom, sigma = self.noise(counts)
         variances = self._figures[:, FIGURES:][:, self.design.shown]
         errors = np.sqrt(np.maximum(variances, 0.0)) * sigma[:, None]
-        errors[aliased | (self.ridge > 0)] = np.nan
+        errors[np.isnan(self.beta) | (self.ridge > 0)] = np.nan
         return errors, freedom

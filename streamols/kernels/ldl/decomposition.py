@@ -288,23 +288,28 @@ def centre_total(work: Array, size: int, pitch: int, terms: int, problems: Probl
 
 @helper
 def mark_strays(
-    row: Array, work: Array, size: int, pitch: int, terms: int, problems: Problems
-) -> None:
-    """Replace a new row's terms by flags: 1 where it breaks the relation that aliased the term."""
+    row: Array, rows: Problems, work: Array, size: int, pitch: int, terms: int, problems: Problems
+) -> Number:
+    """Replace a new row's terms by flags: 1 where it breaks the relation that aliased the term.
+
+    `row` holds as many side by side as `rows` says, so one problem can serve a row in each lane.
+    Returns the leverage of each.
+    """
     named_rows = size * pitch
     for j in range(1, terms):
-        residual = entry_pair(row, j, problems)
+        residual = entry_pair(row, j, rows)
         for i in range(j):
-            residual -= entry_pair(work, j * pitch + i, problems) * entry_pair(row, i, problems)
-        set_entry(row, j, problems, residual)
+            residual -= entry_pair(work, j * pitch + i, problems) * entry_pair(row, i, rows)
+        set_entry(row, j, rows, residual)
     leverage = splat(0.0)
     for j in range(terms):
-        square = entry(row, j, problems) * entry(row, j, problems)
+        square = entry(row, j, rows) * entry(row, j, rows)
         inverse = entry(work, named_rows + INVERSE * pitch + j, problems)
         allowed = leverage * entry(work, named_rows + LIMIT * pitch + j, problems) * SPAN_MARGIN
         is_stray = if_above(square, allowed, splat(1.0), 0.0)
-        set_entry(row, j, problems, if_above(inverse, 0.0, splat(0.0), is_stray))
+        set_entry(row, j, rows, if_above(inverse, 0.0, splat(0.0), is_stray))
         leverage += square * inverse
+    return leverage
 
 
 @helper

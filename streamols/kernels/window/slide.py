@@ -209,7 +209,7 @@ def _blank_strays(
     for j in range(1, terms):
         value = entry(upcoming, solver.order[j], solver.problems)
         set_entry(flags, j, solver.problems, exact_sum(value, splat(0.0)))
-    mark_strays(flags, solver.spaces[GRAM], size, size, terms, solver.problems)
+    mark_strays(flags, solver.problems, solver.spaces[GRAM], size, size, terms, solver.problems)
     for lane in range(len(rows)):
         for j in range(terms):
             # A level that is left out, such as the reference, only looks aliased.
