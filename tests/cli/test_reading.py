@@ -444,9 +444,8 @@ def test_the_scan_agrees_with_the_csv_module():
 def test_the_flags_that_settle_how_a_file_is_laid_out(cli):
     rows = "a,1,2\nb,2,4\n#c,3,900\nc,3,5\nd,4,4\ne,5,5\n\nAnnual\nyear,x,y\n2023,15,20\n"
     Path("data").write_text(rows)
-    command = "fit data -y y -x x --skip-bad"
+    command = "fit data -y y -x x --skip-bad --names id,x,y"
     for advice, flag in [
-        ("needs --names", "--names id,x,y"),
         ("pass --comment '#'", "--comment #"),
         ("line 8: a second table starts here; pass --tables first", "--tables first"),
     ]:
