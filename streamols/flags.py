@@ -191,6 +191,7 @@ NOTATION = (
     _names("names", "The columns of a file with no header, or one too short."),
     Flag("comment", "CHAR", "Skip lines that start with this; '' skips none."),
     Flag("tables", "WHICH", "Of a file with several: first or all.", _one_of("first", "all")),
+    Flag("sheet", "NAME", "The sheet of a workbook, if several have the columns."),
 )
 SOURCES = (
     Flag("follow", None, "Wait for more rows (on for Kafka).", has_opposite=True),

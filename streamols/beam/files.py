@@ -15,18 +15,18 @@ from streamols.state.saved.envelope import FilePath
 
 
 class ReadBlocks(beam.PTransform):
-    """Parquet, Arrow, CSV or JSON Lines files as Arrow tables, for `FitGlobally` and `FitPerKey`.
+    """Files in any of the formats as Arrow tables, for `FitGlobally` and `FitPerKey`.
 
     A bad line comes out as a `Rejected`, which those transforms send to their dead letters.
     The blocks have no timestamps, so for windows use `ReadEvents`.
 
     Args:
-        patterns: One path or glob on any of Beam's file systems, or several.
+        patterns: One path, folder or glob on any of Beam's file systems, or several.
         columns: The columns to read.
         text: Those that hold levels or keys. The rest hold numbers, dates or times.
         piece_bytes: The size of a worker's share of a file. None reads each file whole.
-        **notation: `sep`, `decimal`, `date_order`, `encoding` and `missing`, as the command line
-            takes them. They are needed only where an error asks for one.
+        **notation: `sep`, `decimal`, `date_order`, `encoding`, `missing` and `sheet`, as the
+            command line takes them. They are needed only where an error asks for one.
 
     Example:
         >>> read = ReadBlocks("gs://trips/*.parquet", ["fare", "miles"], text=["zone"])

@@ -38,6 +38,7 @@ class NotationOptions(TypedDict, total=False):
     date_order: str | None
     encoding: str | None
     missing: Sequence[str] | None
+    sheet: str | None
     spell: OptionSpelling
 
 

@@ -8,7 +8,9 @@ from apache_beam.io.filesystem import CompressionTypes, FileMetadata
 from apache_beam.io.filesystems import FileSystems
 
 from streamols.sources.files.file_system import FileStatus
+from streamols.sources.files.folder_names import data_files, visible_matches
 from streamols.sources.files.local import LOCAL
+from streamols.sources.files.object_store import refuse_credentials
 from streamols.sources.source import Notify
 
 
@@ -16,12 +18,19 @@ class BeamFileSystem:
     """A `FileSystem` for local paths and for each scheme that Beam knows, such as `gs://`."""
 
     def match(self, pattern: str, notify: Notify) -> list[FileStatus]:
-        if _is_local(pattern) and Path(pattern).is_file():  # Its name may have brackets.
-            return [LOCAL.status(pattern)]
-        found = FileSystems.match([pattern])[0].metadata_list
-        if not found:
-            raise FileNotFoundError(f"no file matches {pattern}")
-        return sorted(map(_status, found), key=lambda file: file.path)
+        if not _is_local(pattern):
+            refuse_credentials(pattern)
+        elif Path(pattern).is_file() or Path(pattern).is_dir():  # Its name may have brackets.
+            return LOCAL.match(pattern, notify)
+
+        found = _files_matching(pattern)
+        names = visible_matches(pattern, found, notify)
+        if not names:
+            found = _files_matching(f"{pattern.rstrip('/')}/**")
+            if not found:
+                raise FileNotFoundError(f"no file matches {pattern}")
+            names = data_files(pattern, found, notify)
+        return [_status(found[name]) for name in names]
 
     def status(self, name: str) -> FileStatus:
         return self.match(name, notify=lambda notice: None)[0]
@@ -34,6 +43,15 @@ class BeamFileSystem:
 
 def _is_local(path: str) -> bool:
     return FileSystems.get_scheme(path) is None
+
+
+def _files_matching(pattern: str) -> dict[str, FileMetadata]:
+    """A store may list a folder as an empty object, and this machine lists it as it is."""
+    return {
+        file.path: file
+        for file in FileSystems.match([pattern])[0].metadata_list
+        if not file.path.endswith("/") and not (_is_local(file.path) and Path(file.path).is_dir())
+    }
 
 
 def _status(file: FileMetadata) -> FileStatus:

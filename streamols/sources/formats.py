@@ -16,6 +16,7 @@ class ColumnarFormat(enum.Enum):
     PARQUET = b"PAR1"
     ARROW_FILE = b"ARROW1"
     ARROW_STREAM = b"\xff\xff\xff\xff"
+    STATA = b"<stata_dta>"
 
 
 _CODEC_STARTS: dict[Codec, bytes] = {
@@ -23,11 +24,16 @@ _CODEC_STARTS: dict[Codec, bytes] = {
     "zstd": rb"\x28\xb5\x2f\xfd|.\x2a\x4d\x18",
     "bz2": rb"BZh\d1AY&SY",
 }
+_ZIP = b"PK\x03\x04"
+_OLDER_STATA = re.compile(rb"[\x66-\x73][\x00-\x02]\x01")  # its version, byte order and file type
+_JSON_ARRAY = re.compile(rb"""\s*\[\s*(\{\s*("|\}|\Z)|\]?\s*\Z)""")
 _NOT_ROWS_OF_TEXT = {
-    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "it is a spreadsheet or a zip archive; save it as CSV",
+    (_ZIP,): "a spreadsheet needs a plain file, not a pipe, and a zip archive must be unpacked",
+    (b"\xd0\xcf\x11\xe0",): "it is an .xls spreadsheet, or has a password; save it as .xlsx or CSV",
+    (b"<stata_dta>",): "Stata's format needs a plain file, not a pipe or an archive",
     (b"PAR1\x15", b"ARROW1\0"): "Parquet and Arrow need a plain file, not a pipe or an archive",
     (b"\x89STRMOLS",): "it is a saved state, not data; see `streamols show`",
-    (b"[{", b"[\n", b"[\r"): "it is one JSON array; JSON Lines has one object on each line",
+    (b"[{", b"[\n", b"[\r"): "a JSON array must hold objects, and be in UTF-8",
 }
 _JSON_OBJECT = re.compile(rb"""\{\s*+(["'].*?["']\s*+:|\})""")  # not "{id}", which may start a CSV
 _MOST_STRAY_LINES = 5
@@ -55,12 +61,23 @@ def columnar_format(start: bytes, name: str) -> ColumnarFormat | None:
     """The format of a file that starts with these bytes, or None if it is taken for text."""
     if not start and is_named_as_parquet(name):
         return ColumnarFormat.PARQUET  # A failed write must not pass for text with no rows.
+    if _OLDER_STATA.match(start):
+        return ColumnarFormat.STATA
     for form in ColumnarFormat:
         magic = form.value
         is_text = magic.isalnum() and start[len(magic) :][:1] >= b" "  # as in "PAR1,PAR2"
         if start.startswith(magic) and not is_text:
             return form
     return None
+
+
+def is_workbook(start: bytes) -> bool:
+    """Whether a file is a zip archive, as an Excel workbook is."""
+    return start.startswith(_ZIP)
+
+
+def is_json_array(start: bytes) -> bool:
+    return _JSON_ARRAY.match(start.removeprefix(codecs.BOM_UTF8)) is not None
 
 
 def is_blank(start: bytes) -> bool:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 
+from streamols.sources.files.anywhere import ANYWHERE
 from streamols.sources.files.columnar import ColumnarFile
 from streamols.sources.files.file import File, resume_files
 from streamols.sources.files.file_mark import FileMark
 from streamols.sources.files.file_system import FileAccess, FileStatus, FileSystem
-from streamols.sources.files.local import LOCAL
+from streamols.sources.files.folder_names import is_url, partition_of
 from streamols.sources.files.passes import Pass
 from streamols.sources.files.seen import SeenFiles
 from streamols.sources.files.text_file import TextFile
-from streamols.sources.formats import columnar_format
+from streamols.sources.files.workbook import WorkbookFile
+from streamols.sources.formats import columnar_format, is_workbook
 from streamols.sources.kafka.partition_mark import PartitionMark
 from streamols.sources.settings import Settings
 from streamols.sources.source import Notify, Source
@@ -21,12 +23,13 @@ _KAFKA = "kafka://"
 
 
 def find_sources(
-    names: Sequence[str], settings: Settings, notify: Notify, file_system: FileSystem = LOCAL
+    names: Sequence[str], settings: Settings, notify: Notify, file_system: FileSystem = ANYWHERE
 ) -> list[Source]:
     """The sources that some names stand for: the files in the order given, and then the topics.
 
     Args:
-        names: Files, folders, globs, `-` for standard input, and `kafka://` addresses.
+        names: Files, folders, globs, `-` for standard input, and addresses such as `s3://` and
+            `kafka://`.
         settings: How to read them.
         notify: Takes each notice for the user, now and while the sources are read.
         file_system: Where the files are kept.
@@ -39,7 +42,7 @@ def find_sources(
     names = list(dict.fromkeys(names))
     access = FileAccess(file_system, settings, notify)
     statuses = find_files([name for name in names if not name.startswith(_KAFKA)], access)
-    if statuses and settings.follow and file_system is not LOCAL:
+    if settings.follow and any(is_url(status.path) for status in statuses):
         raise ValueError("only local files can be followed")
 
     seen = SeenFiles(notify)
@@ -61,20 +64,42 @@ def find_files(patterns: Iterable[str], access: FileAccess) -> list[FileStatus]:
     found: dict[Hashable, FileStatus] = {}
     for pattern in patterns:
         for file in access.file_system.match(pattern, access.notify):
-            if file.identity in found:
+            identity = (file.identity, *partition_of(file.path).items())
+            if identity in found:
                 access.notify(f"{file.name} is named more than once; it is read once")
             else:
-                found[file.identity] = file
-    return list(found.values())
+                found[identity] = file._replace(default_folders=_folders_below(pattern, file))
+    files = list(found.values())
+    varying = _varying_folders(files)
+    return [file._replace(default_folders=file.default_folders | varying) for file in files]
+
+
+def _folders_below(pattern: str, file: FileStatus) -> frozenset[str]:
+    """The partition columns of a file whose values the pattern leaves open."""
+    spelt_out = partition_of(f"{pattern}/").items()
+    return frozenset(name for name, _ in partition_of(file.name).items() - spelt_out)
+
+
+def _varying_folders(files: list[FileStatus]) -> set[str]:
+    """The partition columns in which the files differ, as when a shell has expanded a glob."""
+    partitions = [partition_of(file.path) for file in files]
+    return {
+        name
+        for partition in partitions[1:]
+        for name, value in partitions[0].items()
+        if partition.get(name, value) != value
+    }
 
 
 def file_source(file: FileStatus, access: FileAccess, open_passes: set[Pass] | None = None) -> File:
     """The source for a file, by its first bytes. Followed files must share `open_passes`."""
     if file.size is not None:
         with access.file_system.open(file.path) as stored:
-            form = columnar_format(stored.read(8), file.name)
-        if form:
+            start = stored.read(16)
+        if form := columnar_format(start, file.name):
             return ColumnarFile(file, access, form)
+        if is_workbook(start):
+            return WorkbookFile(file, access)
     return TextFile(file, access, set() if open_passes is None else open_passes)
 
 

@@ -22,6 +22,7 @@ class Notation:
         names: The columns of a CSV file that has no header, or one that is too short.
         comment: The character that starts a line to skip. `""` says that there are no comments.
         tables: `"first"` or `"all"`, for a CSV file with one table below another.
+        sheet: The name of the sheet to read in a workbook.
 
     Example:
         >>> Notation(sep="tab", encoding="latin1").encoding
@@ -36,6 +37,7 @@ class Notation:
     names: Sequence[str] | None = None
     comment: str | None = None
     tables: str | None = None
+    sheet: str | None = None
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

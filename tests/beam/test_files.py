@@ -218,7 +218,7 @@ def test_iso_times_and_text_keys(tmp_path, suffix, spellings):
         ("a.parquet", b"PAR1\x15 and no more", so.DataError, "a.parquet: "),
         ("a.parquet", b"", so.DataError, "a.parquet: "),
         ("a.gz", gzip.compress(CSV.encode())[:-12], OSError, "a.gz: "),
-        ("a.json", json.dumps(B, indent=1), so.DataError, "one JSON array"),
+        ("a.json", json.dumps(B, indent=1)[:-1], so.DataError, "JSON array"),
         ("a.jsonl", JSONL.replace('"x"', '"other"'), so.DataError, "there is no column 'x'"),
         ("*.csv", None, FileNotFoundError, "no file matches"),
     ],

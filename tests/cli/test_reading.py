@@ -402,7 +402,7 @@ def test_column_types_of_parquet(cli):
         (b"x:y\n1:2\n", "--sep"),
         (b"x,x,y\n1,2,3\n", "could be any of"),
         (b"PK\x03\x04", "spreadsheet"),
-        (b'[{"x": 1}]', "JSON Lines"),
+        (b'[{"x": 1, "y": 2}', "JSON array"),
     ],
 )
 def test_what_is_not_a_table(cli, content, message):

@@ -1,12 +1,14 @@
 """Start real services on loopback, run the tests marked `services`, and stop everything.
 
-    python tests/services/run.py [--services kafka,prism] [pytest arguments]
+    python tests/services/run.py [--services kafka,prism,s3] [pytest arguments]
 
-Kafka needs Maven and Java 17; Prism needs Go. Each is fetched once. Tests find them in
-STREAMOLS_KAFKA and STREAMOLS_PRISM, as 127.0.0.1:PORT, and skip where theirs is unset.
+Kafka needs Maven and Java 17, Prism needs Go, and S3 (SeaweedFS) needs micromamba. Each is fetched
+once. Tests find them in STREAMOLS_KAFKA, STREAMOLS_PRISM and STREAMOLS_S3, as 127.0.0.1:PORT, and
+skip where theirs is unset.
 """
 
 import argparse
+import json
 import os
 import signal
 import socket
@@ -21,6 +23,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "streamols-services"
 HOST, KAFKA_VERSION = "127.0.0.1", "4.4.0"
+S3_KEYS = {"accessKey": "made-up-key", "secretKey": "made-up-secret"}
 
 POM = f"""<project>
   <modelVersion>4.0.0</modelVersion>
@@ -140,7 +143,33 @@ def prism(scratch):
         yield f"{HOST}:{port}"
 
 
-SERVICES = {"kafka": kafka, "prism": prism}
+@contextmanager
+def s3(scratch):
+    folder = CACHE / "seaweedfs"
+    if not (folder / "bin" / "weed").exists():
+        fetch = ["micromamba", "create", "-qy", "-p", folder, "-c", "conda-forge", "seaweedfs"]
+        subprocess.run(fetch, check=True)
+    user = {
+        "name": "tests",
+        "credentials": [S3_KEYS],
+        "actions": ["Admin", "Read", "Write", "List"],
+    }
+    (scratch / "s3.json").write_text(json.dumps({"identities": [user]}))
+    (scratch / "s3").mkdir()
+    parts = ("s3", "master", "volume", "filer")
+    options = [f"{part}.{port}" for part in parts for port in ("port", "port.grpc")]
+    ports = dict(zip(options, free_ports(len(options)), strict=True))
+    command = [
+        *(folder / "bin" / "weed", "server", "-s3", "-s3.config=s3.json", "-dir=s3"),
+        *(f"-ip={HOST}", f"-ip.bind={HOST}", "-s3.port.iceberg=0", "-master.telemetry=false"),
+        *("-master.volumeSizeLimitMB=16", "-volume.max=100"),
+        *(f"-{option}={port}" for option, port in ports.items()),
+    ]
+    with serving(command, ports["s3.port"], scratch / "s3.log"):
+        yield f"{HOST}:{ports['s3.port']}"
+
+
+SERVICES = {"kafka": kafka, "prism": prism, "s3": s3}
 
 
 def main():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import io
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import accumulate
@@ -14,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamols.sources.formats import ColumnarFormat
+from streamols.sources.selection import ColumnContent
 
 
 class ColumnarTable(Protocol):
@@ -21,17 +23,22 @@ class ColumnarTable(Protocol):
 
     Attributes:
         header: The names of its columns.
+        index_names: Those that hold the index of a pandas frame.
         boundaries: The rows at which reading can start at no cost, and lastly the number of rows.
             It is empty if the file can only be read from its start.
     """
 
     header: list[str]
+    index_names: list[str]
     boundaries: list[int]
 
-    def tables(
-        self, places: list[int], start: int, stop: int | None, step: int
-    ) -> Iterator[pa.Table]:
-        """Some columns from row `start` up to the boundary `stop`, about `step` rows at a time."""
+    def frames(
+        self, places: Mapping[str, int], contents: Mapping[str, ColumnContent], rows: slice
+    ) -> Iterator[pl.DataFrame]:
+        """Some columns, about `rows.step` rows at a time. `rows.stop` is a boundary, or None.
+
+        The `contents` matter only where a column could be given as either numbers or levels.
+        """
 
     def share_before(self, row: int) -> float:
         """Roughly how much of the file has been read, now that this row has been reached."""
@@ -40,24 +47,26 @@ class ColumnarTable(Protocol):
 class _Parquet:
     def __init__(self, file: io.BufferedReader) -> None:
         # Buffering ahead would hold every row group that is asked for in memory at once.
-        self._file = pq.ParquetFile(file, pre_buffer=False)
+        # In nanoseconds, an INT96 time after the year 2262 would wrap around.
+        self._file = pq.ParquetFile(file, pre_buffer=False, coerce_int96_timestamp_unit="us")
         metadata = self._file.metadata
         lengths = (metadata.row_group(at).num_rows for at in range(metadata.num_row_groups))
         self.header: list[str] = self._file.schema_arrow.names
+        self.index_names = _index_names(self._file.schema_arrow)
         self.boundaries = [0, *accumulate(lengths)]
 
-    def tables(
-        self, places: list[int], start: int, stop: int | None, step: int
-    ) -> Iterator[pa.Table]:
-        if stop is None:
-            stop = self.boundaries[-1]
+    def frames(
+        self, places: Mapping[str, int], contents: Mapping[str, ColumnContent], rows: slice
+    ) -> Iterator[pl.DataFrame]:
+        start, stop, step = rows.indices(self.boundaries[-1])
         if start >= stop:
             return
         first = bisect.bisect_right(self.boundaries, start) - 1
         groups = range(first, bisect.bisect_left(self.boundaries, stop))
-        names = [self.header[at] for at in places]
+        names = [self.header[at] for at in places.values()]
         batches = (batch.select(names) for batch in self._file.iter_batches(step, groups, names))
-        yield from _regrouped(batches, start - self.boundaries[first], step)
+        for table in regrouped(batches, start - self.boundaries[first], step):
+            yield as_frame(table, places)
 
     def share_before(self, row: int) -> float:
         return row / self.boundaries[-1]
@@ -68,7 +77,9 @@ class _ArrowIpc:
         self._file = file
         self._is_stream = is_stream
         self._size = file.seek(0, io.SEEK_END)
-        self.header: list[str] = self._reader().schema.names
+        schema = self._reader().schema
+        self.header: list[str] = schema.names
+        self.index_names = _index_names(schema)
         self.boundaries: list[int] = []
 
     def _reader(
@@ -79,15 +90,16 @@ class _ArrowIpc:
             return pa.ipc.open_stream(self._file, options=options)
         return pa.ipc.open_file(self._file, options=options)
 
-    def tables(
-        self, places: list[int], start: int, stop: int | None, step: int
-    ) -> Iterator[pa.Table]:
-        reader = self._reader(pa.ipc.IpcReadOptions(included_fields=sorted(places)))
+    def frames(
+        self, places: Mapping[str, int], contents: Mapping[str, ColumnContent], rows: slice
+    ) -> Iterator[pl.DataFrame]:
+        reader = self._reader(pa.ipc.IpcReadOptions(included_fields=sorted(places.values())))
         batches = reader
         if not self._is_stream:
             batches = map(reader.get_batch, range(reader.num_record_batches))
-        names = [self.header[at] for at in places]
-        return _regrouped((batch.select(names) for batch in batches), start, step)
+        names = [self.header[at] for at in places.values()]
+        for table in regrouped((batch.select(names) for batch in batches), rows.start, rows.step):
+            yield as_frame(table, places)
 
     def share_before(self, row: int) -> float:
         return self._file.tell() / self._size
@@ -99,7 +111,17 @@ def open_table(file: io.BufferedReader, form: ColumnarFormat) -> ColumnarTable:
     return _ArrowIpc(file, is_stream=form is ColumnarFormat.ARROW_STREAM)
 
 
-def _regrouped(batches: Iterable[pa.RecordBatch], skip: int, step: int) -> Iterator[pa.Table]:
+def _index_names(schema: pa.Schema) -> list[str]:
+    # A plain range of row numbers is described by a dict, and has no column.
+    declared = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [
+        name
+        for name in schema.names
+        if name in declared or re.fullmatch(r"__index_level_\d+__", name)
+    ]
+
+
+def regrouped(batches: Iterable[pa.RecordBatch], skip: int, step: int) -> Iterator[pa.Table]:
     """The rows after the first `skip`, with long batches cut and short ones joined."""
     held = []
     n_held = 0
@@ -117,9 +139,33 @@ def _regrouped(batches: Iterable[pa.RecordBatch], skip: int, step: int) -> Itera
 
 
 def as_frame(table: pa.Table, places: Mapping[str, int]) -> pl.DataFrame:
-    """A table that `tables` gave, under the names by which its columns were asked for."""
+    """A table under the names by which its columns were asked for."""
     columns = zip(places, table.columns, strict=True)
-    return pl.DataFrame([pl.Series(name, _for_polars(column)) for name, column in columns])
+    return pl.DataFrame([_as_series(name, column) for name, column in columns])
+
+
+def _as_series(name: str, column: pa.ChunkedArray) -> pl.Series:
+    if pa.types.is_dictionary(column.type) and _holds_bytes(column.type.value_type):
+        column = column.cast(column.type.value_type)
+    if column.type == pa.uuid():
+        digits = pl.Series(name, column.cast(pa.binary(16))).bin.encode("hex")
+        return digits.str.replace("(.{8})(.{4})(.{4})(.{4})", "$1-$2-$3-$4-")
+    if pa.types.is_fixed_size_binary(column.type):
+        return ("0x" + pl.Series(column).bin.encode("hex")).alias(name)
+    if _holds_bytes(column.type):  # Older writers did not mark their strings as text.
+        try:
+            return pl.Series(name, column.cast(pa.large_string()))
+        except pa.ArrowInvalid:
+            raise ValueError(f"column {name!r} holds bytes that are not UTF-8 text") from None
+    series = pl.Series(name, _for_polars(column))
+    if series.dtype in (pl.Categorical, pl.Enum) and column.type.ordered:
+        levels = pl.concat([pl.Series(chunk.dictionary) for chunk in column.chunks])
+        return series.cast(pl.String).cast(pl.Enum(levels.drop_nulls().unique(maintain_order=True)))
+    return series
+
+
+def _holds_bytes(stored: pa.DataType) -> bool:
+    return stored in (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 def _for_polars(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -136,6 +182,8 @@ def naming_damage() -> Iterator[None]:
     """Around the reading of a table, so that a library's error says what it means for the file."""
     try:
         yield
+    except pa.ArrowNotImplementedError as error:
+        raise ValueError(f"it is written in a way that pyarrow cannot read: {error}") from None
     except (pa.ArrowInvalid, OSError, pl.exceptions.PolarsError) as error:
         # pyarrow reports damage as a bare OSError. One from the disk or the network says more.
         if isinstance(error, OSError) and (error.errno or type(error) is not OSError):

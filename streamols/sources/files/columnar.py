@@ -1,8 +1,7 @@
-"""Parquet and Arrow IPC files, a slice of the needed columns at a time."""
+"""Parquet, Arrow IPC and Stata files, a slice of the needed columns at a time."""
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,10 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from streamols.sources.batch import SourceBatch
-from streamols.sources.files.file import BLOCK, File
-from streamols.sources.files.file_mark import FileMark, digest, first_lines
 from streamols.sources.files.file_system import FileAccess, FileStatus
-from streamols.sources.files.seen import StoredFile
+from streamols.sources.files.partitions import cells_of, own_columns
+from streamols.sources.files.whole_file import WholeFile
 from streamols.sources.formats import ColumnarFormat
 from streamols.sources.selection import WantedColumns
 from streamols.sources.text.cells import Cells
@@ -26,24 +24,21 @@ _CELLS_AT_ONCE = 1_400_000
 _FEWEST_ROWS_AT_ONCE = 1024
 
 
-class ColumnarFile(File):
-    """Such a file cannot grow, so its mark covers every byte from the start, and counts rows."""
+class ColumnarFile(WholeFile):
+    """A file whose columns have types."""
 
     def __init__(self, status: FileStatus, access: FileAccess, form: ColumnarFormat) -> None:
         super().__init__(status, access)
         self._form = form
 
-    def stored(self) -> StoredFile:
-        undecoded = self.access._replace(settings=replace(self.access.settings, encoding=None))
-        return StoredFile(self.name, undecoded, can_grow=False)
+    def cells(self, columns: WantedColumns) -> Cells:
+        """What converts the file's rows, for `rows`."""
+        own = own_columns(self.status, columns)
+        return cells_of(own, self.access.settings, self.mark.spelling, typed=True)
 
     def batches(self, columns: WantedColumns) -> Iterator[SourceBatch | None]:
-        mark = self.mark
-        if self.tracked:
-            mark = replace(mark, stamp=self.access.file_system.status(self.path).stamp)
-            if not mark.size:
-                mark = self._with_checksums(mark)
-        cells = Cells(columns, self.access.settings, mark.spelling, typed=True)
+        mark = self.starting_mark()
+        cells = self.cells(columns)
         if not mark.done:
             for batch in self.rows(cells, mark.place):
                 place = mark.place + len(batch.places) + len(batch.faults)
@@ -54,20 +49,17 @@ class ColumnarFile(File):
     def boundaries(self, columns: WantedColumns) -> list[int]:
         """The rows at which the file can be split, once it is known to have the columns."""
         with self._table() as table:
-            columns.locate(table.header)
+            _places(table, own_columns(self.status, columns))
             return table.boundaries
 
     def rows(self, cells: Cells, start: int, stop: int | None = None) -> Iterator[SourceBatch]:
         """The rows from `start`, counted from 0, up to one of the `boundaries` or to the end."""
-        from streamols.sources.files.arrow_tables import as_frame
-
         with self._table() as table:
-            places = cells.columns.locate(table.header)
+            places = _places(table, cells.columns)
             step = max(_CELLS_AT_ONCE // len(places), _FEWEST_ROWS_AT_ONCE)
             n_before = start
             bytes_before = 0
-            for part in table.tables(list(places.values()), start, stop, step):
-                frame = as_frame(part, places)
+            for frame in table.frames(places, cells.columns.contents, slice(start, stop, step)):
                 numbers = np.arange(n_before + 1, n_before + len(frame) + 1)
                 batch = cells.convert(SourceBatch(frame, numbers, unit="row"))
                 if self.access.settings.keep_bad_rows:
@@ -84,17 +76,15 @@ class ColumnarFile(File):
         from streamols.sources.files.arrow_tables import naming_damage, open_table
 
         with self.access.file_system.open(self.path) as file, naming_damage():
-            yield open_table(file, self._form)
+            if self._form is ColumnarFormat.STATA:
+                from streamols.sources.files.stata import StataTable
 
-    def _with_checksums(self, mark: FileMark) -> FileMark:
-        checksum = 0
-        with self.stored().open() as stream:
-            while data := stream.read(BLOCK):
-                checksum = zlib.crc32(data, checksum)
-        return replace(
-            mark,
-            size=stream.position,
-            checksum=checksum,
-            opening=digest(stream.head),
-            first=first_lines(stream.head),
-        )
+                yield StataTable(file)
+            else:
+                yield open_table(file, self._form)
+
+
+def _places(table: ColumnarTable, columns: WantedColumns) -> dict[str, int]:
+    """Each column's place. A pandas index is read only if it is named."""
+    columns.resolve([name for name in table.header if name not in table.index_names])
+    return columns.locate(table.header)

@@ -27,6 +27,7 @@ class File(ABC):
     """
 
     def __init__(self, status: FileStatus, access: FileAccess) -> None:
+        self.status = status
         self.name = status.name
         self.path = status.path
         self.size = status.size

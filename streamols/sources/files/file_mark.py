@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+from streamols.sources.files.folder_names import are_in_different_partitions
+
 # The decimal mark, whether thousands are separated, and the order of day and month.
 Spelling = list[Any]
 
@@ -126,6 +128,8 @@ class FileMark:
     def overlaps(self, other: FileMark) -> bool:
         """Whether two marks are of files with the same start."""
         if not (self.has_rows and other.has_rows):
+            return False
+        if are_in_different_partitions(self.path, other.path):
             return False
         if self.size == other.size:
             return (self.opening, self.checksum) == (other.opening, other.checksum)

@@ -17,6 +17,7 @@ class FileStatus(NamedTuple):
         size: Its bytes as they are stored. None for a pipe.
         stamp: Text that changes whenever the file does.
         identity: A value that is the same for two names of one file.
+        default_folders: The columns of its partition folders that patterns and defaults take.
     """
 
     name: str
@@ -24,6 +25,7 @@ class FileStatus(NamedTuple):
     size: int | None
     stamp: str
     identity: Hashable
+    default_folders: frozenset[str] = frozenset()
 
 
 class FileSystem(Protocol):

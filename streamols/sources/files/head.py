@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from streamols.sources.files.file_system import FileAccess, FileStatus
+from streamols.sources.files.partitions import cells_of, own_columns
 from streamols.sources.files.streams import Stream
 from streamols.sources.formats import is_blank, is_json_lines
 from streamols.sources.selection import WantedColumns
-from streamols.sources.text.cells import Cells
 from streamols.sources.text.header import LONGEST_RECORD, find_header
 from streamols.sources.text.json_lines import JsonLines
 from streamols.sources.text.parsers import TextParser, parser_for
@@ -38,13 +38,16 @@ def read_head(
 ) -> TextHead:
     """Read the start of a file. Unless it is `live`, refuse one that lacks a column."""
     settings = access.settings
+    columns = own_columns(file, columns)
     with Stream(file.path, access) as stream:
         blocks = _whole_lines(stream)
         data = next(blocks, b"")
         header = None
         if not is_json_lines(data, settings.spell) and not is_blank(data):
             header = find_header(data, columns, settings, final=True)
-        parser = parser_for(header, Cells(columns, settings), file.name, access.notify, live=live)
+        parser = parser_for(
+            header, cells_of(columns, settings), file.name, access.notify, live=live
+        )
         size, lines = (header.size, header.lines) if header else (0, 0)
 
         if live:  # The last line may be only half written.

@@ -12,6 +12,7 @@ from typing import Any
 from streamols.sources.batch import Parsed, SourceBatch
 from streamols.sources.files.file import BLOCK, File
 from streamols.sources.files.file_mark import OPENING, FileMark, digest, first_lines, line_sums
+from streamols.sources.files.partitions import cells_of, own_columns
 from streamols.sources.files.seen import read_up_to
 from streamols.sources.files.streams import Stream
 from streamols.sources.formats import is_blank, is_json_lines
@@ -43,7 +44,7 @@ class Pass:
         self.is_abandoned = False
         self._file = file
         self._resumed = mark
-        self._waits = file.live and not file.is_pipe and not stream.is_compressed
+        self._waits = file.live and not file.is_pipe and stream.can_be_followed
         self._followed_as = str(Path(file.name).absolute()) if self._waits else mark.followed_as
         self._data = b""
         self._ended = False
@@ -161,6 +162,7 @@ class Pass:
         """The rows after the mark, and None whenever a followed file is idle."""
         file = self._file
         notify = file.access.notify
+        columns = own_columns(file.status, columns)
         header = yield from self._header(columns)
 
         alike: list[FileMark] = []
@@ -172,7 +174,7 @@ class Pass:
             self._resumed = alike[0]
             self._followed_as = self.mark.followed_as
 
-        cells = Cells(columns, file.access.settings, self.mark.spelling)
+        cells = cells_of(columns, file.access.settings, self.mark.spelling)
         parser = parser_for(header, cells, file.name, notify, live=file.live)
         if self.mark.size:
             if isinstance(parser, Delimited):
@@ -198,7 +200,7 @@ class Pass:
             self._advance(size, lines)
             has_rows = self.mark.has_rows or bool(len(batch.places) or batch.faults)
             mark = self.amend(spelling=cells.spelling, has_rows=has_rows)
-            yield replace(batch, mark=mark, size=position - reported)
+            yield replace(batch, mark=mark, size=position - reported, unit=self.stream.unit)
 
             if self._ended and (self.is_abandoned or not self._waits):
                 return

@@ -15,10 +15,10 @@ from streamols.sources.batch import SourceBatch
 from streamols.sources.files.columnar import ColumnarFile
 from streamols.sources.files.file_system import FileAccess, FileStatus
 from streamols.sources.files.head import TextHead, read_head
+from streamols.sources.files.workbook import WorkbookFile
 from streamols.sources.formats import is_named_as_parquet
 from streamols.sources.locate import file_source
 from streamols.sources.selection import WantedColumns
-from streamols.sources.text.cells import Cells
 from streamols.sources.text.delimited import Delimited
 from streamols.sources.text.record_bounds import count_newlines, with_last_newline
 
@@ -53,7 +53,7 @@ def split(
 ) -> list[Piece]:
     """Cut a file into pieces of about `piece_bytes`, having checked that it has the columns.
 
-    An Arrow file, and text that is compressed or not in UTF-8, stay whole.
+    Only Parquet, and plain CSV and JSON Lines in UTF-8, are ever cut.
     """
     columns = copy.deepcopy(columns)
     source = file_source(file, access)
@@ -67,6 +67,10 @@ def split(
         stride = max(1, (len(boundaries) - 1) * step // size)
         cuts = [*boundaries[:-1:stride], boundaries[-1]]
         return [Piece(file, start, stop) for start, stop in pairwise(cuts)]
+
+    if isinstance(source, WorkbookFile):
+        source.check_columns(columns)
+        return [Piece(file)]
 
     head = read_head(file, columns, access, live=False)
     if not head.is_plain or not may_be_split_by_lines(file, piece_bytes):
@@ -107,7 +111,7 @@ def read_piece(piece: Piece, columns: WantedColumns, access: FileAccess) -> Iter
     columns = copy.deepcopy(columns)
     source = file_source(piece.file, access)
     if isinstance(source, ColumnarFile):
-        yield from source.rows(Cells(columns, access.settings, typed=True), piece.start, piece.stop)
+        yield from source.rows(source.cells(columns), piece.start, piece.stop)
     else:
         yield from filter(None, source.batches(columns))
 

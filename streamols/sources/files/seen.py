@@ -11,6 +11,7 @@ from pathlib import Path
 
 from streamols.sources.files.file_mark import OPENING, FileMark, new_key
 from streamols.sources.files.file_system import FileAccess
+from streamols.sources.files.folder_names import are_in_different_partitions
 from streamols.sources.files.streams import Stream
 from streamols.sources.source import Notify
 
@@ -62,7 +63,9 @@ class StoredFile:
         return mark.path == self.path or mark.followed_as == str(Path(self.name).absolute())
 
     def continues(self, mark: FileMark) -> bool:
-        """Whether the file starts with the very bytes that were read."""
+        """Whether the file starts with the very bytes that were read, in the same partition."""
+        if are_in_different_partitions(self.path, mark.path):
+            return False
         status = self._access.file_system.status(self.path)
         if status.size is None:  # It is a pipe or a folder.
             return False

@@ -1,4 +1,7 @@
-"""A file or pipe as UTF-8 bytes, whatever its compression and encoding."""
+"""A file or pipe as UTF-8 bytes, whatever its compression and encoding.
+
+A JSON array comes as JSON Lines.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,8 @@ from typing import Self
 from streamols.sources.files.compression import Inflater
 from streamols.sources.files.file_mark import OPENING, stamp_of
 from streamols.sources.files.file_system import FileAccess
-from streamols.sources.formats import ends_lines_with_returns
+from streamols.sources.files.json_array import ArrayAsLines
+from streamols.sources.formats import ends_lines_with_returns, is_json_array
 
 _GATHER_SECONDS = 0.1
 _LONGEST_PEEK = 1 << 16
@@ -32,6 +36,8 @@ class Stream:
         stamp: That of a local file when it was opened. It is empty for any other.
         is_plain: Whether `read` gives a file's bytes as they are stored, so that it can be entered
             at any byte.
+        can_be_followed: Whether more may be appended once its end has been read.
+        unit: The word for one of the lines that `read` gives.
         may_grow: Set this if half a character at the end is not yet an error.
     """
 
@@ -60,8 +66,11 @@ class Stream:
         self.head = b""
         self.position = 0
         self.may_grow = False
-        self.is_compressed = self._inflater.codec is not None
-        self.is_plain = self._is_file and not self.is_compressed and not self._decoder
+        self._is_compressed = self._inflater.codec is not None
+        self._array = ArrayAsLines(self._text) if is_json_array(start) else None
+        self.unit = "object" if self._array else "line"
+        self.can_be_followed = not self._is_compressed and not self._array
+        self.is_plain = self._is_file and self.can_be_followed and not self._decoder
         self._background = ThreadPoolExecutor(1)
         self._ahead: Future[bytes] | None = None
 
@@ -104,11 +113,18 @@ class Stream:
 
     def read_ahead(self, size: int) -> None:
         """Start on the next `read`, so that a file is fetched and inflated beside its parsing."""
-        if self._is_file:
+        if self._is_file and not self._array:
             self._ahead = self._background.submit(self._undecoded, size)
 
     def read(self, size: int) -> bytes:
         """About `size` bytes, or fewer if a pipe has no more just now. Empty at the end."""
+        data = self._array.read(size) if self._array else self._text(size)
+        if self.position < OPENING:
+            self.head += data[: OPENING - self.position]
+        self.position += len(data)
+        return data
+
+    def _text(self, size: int) -> bytes:
         if self._ahead:
             data = self._ahead.result()
             self._ahead = None
@@ -116,9 +132,6 @@ class Stream:
             data = self._undecoded(size)
         if self._decoder:
             data = self._decoded(self._decoder, data, size)
-        if self.position < OPENING:
-            self.head += data[: OPENING - self.position]
-        self.position += len(data)
         return data
 
     def _decoded(self, decoder: io.IncrementalNewlineDecoder, data: bytes, size: int) -> bytes:
@@ -133,7 +146,7 @@ class Stream:
             data = self._undecoded(size)
 
     def _undecoded(self, size: int) -> bytes:
-        if not self._is_file and not self.is_compressed:
+        if not self._is_file and not self._is_compressed:
             return self._gathered(size)
         if self.is_plain and self._local_status:
             # Seeking is cheap here, and ending at a newline saves copying the block to trim it.

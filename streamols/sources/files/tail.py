@@ -6,10 +6,10 @@ import io
 from typing import NamedTuple
 
 from streamols.sources.batch import SourceBatch
-from streamols.sources.files.columnar import ColumnarFile
 from streamols.sources.files.file import BLOCK
 from streamols.sources.files.file_system import FileAccess, FileStatus
 from streamols.sources.files.head import read_head
+from streamols.sources.files.whole_file import WholeFile
 from streamols.sources.locate import file_source
 from streamols.sources.selection import WantedColumns
 from streamols.sources.text.json_lines import JsonLines
@@ -31,7 +31,7 @@ class Tail:
     """Reads a text file that only ever grows. `start` is the byte at which its rows begin."""
 
     def __init__(self, file: FileStatus, columns: WantedColumns, access: FileAccess) -> None:
-        if isinstance(file_source(file, access), ColumnarFile):
+        if isinstance(file_source(file, access), WholeFile):
             raise ValueError(_CANNOT_FOLLOW)
         self._head = read_head(file, columns, access, live=True)
         is_named_as_csv = file.path.lower().endswith((".csv", ".tsv"))
