@@ -25,8 +25,9 @@ class ReadBlocks(beam.PTransform):
         columns: The columns to read.
         text: Those that hold levels or keys. The rest hold numbers, dates or times.
         piece_bytes: The size of a worker's share of a file. None reads each file whole.
-        **notation: `sep`, `decimal`, `date_order`, `encoding`, `missing` and `sheet`, as the
-            command line takes them. They are needed only where an error asks for one.
+        **notation: `sep`, `decimal`, `date_order`, `encoding`, `missing`, `names`, `comment`,
+            `tables` and `sheet`, as the command line takes them. They are needed only where an
+            error asks for one.
 
     Example:
         >>> read = ReadBlocks("gs://trips/*.parquet", ["fare", "miles"], text=["zone"])

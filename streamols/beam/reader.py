@@ -38,6 +38,9 @@ class NotationOptions(TypedDict, total=False):
     date_order: str | None
     encoding: str | None
     missing: Sequence[str] | None
+    names: Sequence[str] | None
+    comment: str | None
+    tables: str | None
     sheet: str | None
     spell: OptionSpelling
 
