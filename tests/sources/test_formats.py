@@ -153,6 +153,9 @@ def test_a_json_array_keeps_long_keys_and_names_a_bad_object(cli):
     assert read("a", ["y"], {"k": ColumnContent.LABEL}).rows() == [(str(2**70 + 1), 0.1)]
     Path("a").write_text('[{"y": 1}, {"y": 2}, {"y": "two"}]')
     assert "a, object 3, column 'y'" in cli.error("fit a -y y")
+    Path("a").write_bytes(b'[{"y": 1, "k": "\xe9"}]')
+    assert cli.error("fit a -y y").endswith("invalid bytes in UTF8 string.\n")
+    assert read("a", ["k"], encoding="cp1252").item() == "é"
 
 
 @pytest.mark.parametrize("extension", ["parquet", "feather"])

@@ -1,6 +1,7 @@
 """Partition folders as columns, and the files that folders and globs leave out."""
 
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import pandas as pd
@@ -10,7 +11,9 @@ import pytest
 import streamols as so
 from streamols.beam import FitGlobally, ReadBlocks
 from streamols.beam.reader import FileReader
-from streamols.sources.selection import ColumnContent
+from streamols.sources.locate import find_sources
+from streamols.sources.selection import ColumnContent, WantedColumns
+from streamols.sources.settings import Settings
 from tests.beam.support import run
 from tests.sources.support import SALES, WRITERS, assert_fits_sales, read, write, write_partitions
 
@@ -86,6 +89,16 @@ def test_a_whole_data_set_that_moves_is_the_same_rows(cli):
     cli.ok("fit a -y y --state s")
     shutil.move("a", "b")
     assert_fits_sales(cli.json("fit b -y y --state s"))
+
+
+def test_rows_appended_to_a_followed_file_have_its_partition(cli):
+    write("store=2/a.csv", ROWS)
+    (source,) = find_sources(["store=2/a.csv"], Settings(follow=True), print)
+    with closing(source.batches(WantedColumns(["store", "y"], {}))) as batches:
+        assert len(next(batches).frame) == 60
+        with Path("store=2/a.csv").open("a") as file:
+            file.write("1,7\n")
+        assert next(filter(None, batches)).frame.rows() == [(2, 7)]
 
 
 def test_dates_in_folders_are_dates(cli):

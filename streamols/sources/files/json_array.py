@@ -43,5 +43,8 @@ def _lines(text: _Text) -> Iterator[bytes]:
         for element in ijson.items(text, "item"):
             yield encode(element).encode() + b"\n"
     except (ijson.JSONError, RecursionError) as error:
-        cause = str(error).partition("\n")[0]
+        message = error.args[0]
+        if isinstance(message, bytes):  # It quotes text that is not UTF-8.
+            message = message.decode(errors="replace")
+        cause = str(message).partition("\n")[0]
         raise ValueError(f"it starts as a JSON array, but is not a valid one: {cause}") from None
