@@ -92,6 +92,7 @@ class Events(Generic[Held]):
         self._safe_size = held.schema.description.safe_size
         forgets = held.schema.description.time_span < math.inf
         self._safe_time = LEAST_CALENDAR_TIME if forgets else math.inf
+        self._earliest_safe_time = -math.inf
         self._adopted: Schema | None = None
         self.disarm()
 
@@ -114,7 +115,11 @@ class Events(Generic[Held]):
                 )  # fmt: skip
             except DataError:  # which the careful path will raise again, if it is one
                 return False
-            if not is_read or (t is not None and self.buffer.item(count, 1) > self._safe_time):
+            if not is_read:
+                return False
+            if t is not None and not (
+                self._earliest_safe_time <= self.buffer.item(count, 1) <= self._safe_time
+            ):
                 return False
             self.count = count + 1
             return True
@@ -151,7 +156,10 @@ class Events(Generic[Held]):
         """Whether the event may wait, since adding it to the sums cannot fail."""
         sizes = [event.weight, *map(abs, event.cells.values())]
         is_large = any(size >= self._safe_size for size in sizes)
-        return not is_large and not (event.time is not None and event.time > self._safe_time)
+        if is_large or event.time is None:
+            return not is_large
+        is_early = LEAST_CALENDAR_TIME <= event.time < self._earliest_safe_time
+        return not (is_early or event.time > self._safe_time)
 
     def trust_time(self, time: float) -> None:
         """The model has accepted this time, so later ones of about its size may wait."""
@@ -159,6 +167,8 @@ class Events(Generic[Held]):
         if Unit.SECONDS in self.schema.description.time_units:
             safe = min(safe, LAST_SECOND)
         self._safe_time = safe
+        if time >= LEAST_CALENDAR_TIME and safe < math.inf:
+            self._earliest_safe_time = time / 4
 
     def has_room_for(self, event: Event) -> bool:
         """Whether an event fits beside those waiting. If not, they must be taken first."""

@@ -4,8 +4,13 @@ This works on the saved header and numbers alone, with version 1's own rules for
 that no later change to the models can break it.
 """
 
+import math
+from collections import Counter
+from collections.abc import Iterable
+
 import numpy as np
 
+from streamols.data.time_sizes import LEAST_CALENDAR_TIME
 from streamols.state.saved.envelope import Arrays, Header, split_numbers
 
 _WINDOW_MARKS = 4
@@ -30,6 +35,8 @@ def from_version_1(old: Header, numbers: np.ndarray) -> tuple[Header, Arrays]:
         header["keys"] = old["keys"]
         header["keyless"] = old["keyless"]
         description["keys"] = old["key_names"]
+    if old["timed"]:
+        header["time_sizes"] = _time_sizes(_known_times(old, arrays))
 
     notes = dict(old.get("notes", {}))
     if "cli" in notes:
@@ -55,6 +62,24 @@ def _shapes_of_sums(old: Header) -> dict[str, list[int]]:
     if old["worn"]:
         shapes["peak_before_subtraction"] = [slots, columns]
     return shapes
+
+
+def _known_times(old: Header, arrays: Arrays) -> Iterable[tuple[float, float]]:
+    """Times, each with a count of rows. Sums keep only their clock, so it stands for every row."""
+    if old["kind"] == "window":
+        return [(time, 1) for time in arrays["rows"][:, -2].tolist()]
+    if old["options"].get("half_life"):
+        return zip(arrays["clock"].tolist(), arrays["tally"][:, 0].tolist(), strict=True)
+    return []
+
+
+def _time_sizes(times: Iterable[tuple[float, float]]) -> list[tuple[int, int]]:
+    """The rows counted by the size of their time, by which a false time is known."""
+    counts: Counter[int] = Counter()
+    for time, rows in times:
+        if time >= LEAST_CALENDAR_TIME and rows > 0:
+            counts[math.frexp(time)[1]] += math.ceil(rows)
+    return sorted(counts.items())
 
 
 def _take_in_command_line_notes(notes: Header, header: Header, arrays: Arrays) -> None:
