@@ -17,7 +17,7 @@ from apache_beam.transforms import userstate
 from apache_beam.utils.timestamp import Timestamp
 
 from streamols.beam.elements import as_row, is_stamped
-from streamols.beam.learner import Learner
+from streamols.beam.learner import Learner, Snapshot
 from streamols.beam.model_arguments import ModelOptions, describe, with_stamp_column
 from streamols.beam.outcomes import REJECTED, Outcomes, Rejected, with_rejected
 from streamols.beam.screen_fn import ScreenFn
@@ -32,7 +32,7 @@ from streamols.inference.figures import check_level
 
 _ROWS_PER_SNAPSHOT = 128
 _MOST_CACHED = 1000
-_FALSE_TIME = "its time is far ahead, and the rows that followed did not confirm the jump"
+_FALSE_TIME = "its time jumped far, and the rows that followed did not confirm the jump"
 # A key's head is its version, the count of its rows since the snapshot, and its latest timestamp.
 _NEW_HEAD = ("", 0, -math.inf)
 
@@ -88,7 +88,7 @@ class _Score(beam.DoFn):
     """
 
     HEAD = userstate.ReadModifyWriteStateSpec("head", beam.coders.FastPrimitivesCoder())
-    SNAPSHOT = userstate.ReadModifyWriteStateSpec("snapshot", beam.coders.BytesCoder())
+    SNAPSHOT = userstate.ReadModifyWriteStateSpec("snapshot", beam.coders.FastPrimitivesCoder())
     RECENT = userstate.BagStateSpec("recent", beam.coders.FastPrimitivesCoder())
     EXPIRY = userstate.TimerSpec("expiry", beam.TimeDomain.WATERMARK)
 
@@ -108,7 +108,7 @@ class _Score(beam.DoFn):
         worker = uuid.uuid4().hex
         self._versions = (f"{worker}{number}" for number in count())
 
-    def _restore(self, snapshot: bytes | None, recent: Iterable[RawRow]) -> Learner:
+    def _restore(self, snapshot: Snapshot | None, recent: Iterable[RawRow]) -> Learner:
         learner = Learner(self._row_screen.schema, snapshot)
         for cells in recent:
             learner.learn(self._row_screen.parts(cells))
@@ -157,7 +157,7 @@ class _Score(beam.DoFn):
             yield self._outcomes.reject(Rejected(false_row, _FALSE_TIME, key=key))
 
         rows_since_snapshot += 1
-        if rows_since_snapshot >= _ROWS_PER_SNAPSHOT and learner.can_snapshot:
+        if rows_since_snapshot >= _ROWS_PER_SNAPSHOT:
             rows_since_snapshot = 0
             snapshot.write(learner.snapshot())
             recent.clear()

@@ -1,6 +1,7 @@
 """One key's live model, which predicts a row and then learns it."""
 
 import math
+from typing import Any
 
 from streamols.data.dict_rows import RawRow
 from streamols.data.row_screen import RowParts
@@ -16,6 +17,8 @@ from streamols.state.state import State
 
 _UNKNOWN = (math.nan, math.nan, math.nan)
 
+Snapshot = tuple[bytes, dict[str, Any]]  # the saved model, and the progress of its guard
+
 
 class Learner:
     """An accumulator of one target, with a tracker for forecasts and a guard against false times.
@@ -25,14 +28,17 @@ class Learner:
         snapshot: What an earlier learner's `snapshot` gave, to go on from.
     """
 
-    def __init__(self, schema: Schema, snapshot: bytes | None) -> None:
+    def __init__(self, schema: Schema, snapshot: Snapshot | None) -> None:
         if snapshot:
-            self._model = from_bytes(snapshot)
+            saved_model, progress = snapshot
+            self._model = from_bytes(saved_model)
         else:
             self._model = Accumulator.from_state(State.empty(schema))
+            progress = {}
         self._description = schema.description
         self._tracker = Tracker(self._model)
         self._guard = JumpGuard(self._model)
+        self._guard.resume(progress)
 
     def predict(self, row: RowParts, level: float) -> tuple[float, float, float]:
         """The forecast, its margin and the residual; NaN where the tracker could only guess."""
@@ -54,10 +60,5 @@ class Learner:
         dropped = self._guard.update(*row)
         return [x | {self._description.time: time} for x, _, _, time in dropped]
 
-    @property
-    def can_snapshot(self) -> bool:
-        """False while the guard holds rows back, since a snapshot would lack them."""
-        return not self._guard.is_holding_back
-
-    def snapshot(self) -> bytes:
-        return self._model.to_bytes()
+    def snapshot(self) -> Snapshot:
+        return self._model.to_bytes(), self._guard.progress()

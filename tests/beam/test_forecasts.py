@@ -7,7 +7,7 @@ import statsmodels.api as sm
 from apache_beam.testing.test_stream import TestStream as Stream
 from apache_beam.transforms.window import FixedWindows, Sessions, TimestampedValue
 
-from streamols.beam import PredictThenLearn
+from streamols.beam import PredictThenLearn, forecasts
 from tests.beam.support import EMBEDDED, STREAMING, B, one_accumulator, over, random_rows, run
 
 
@@ -104,6 +104,27 @@ def test_one_false_time_does_not_erase_a_model(false):
     assert len(later) == 150
     assert [each.residual for each in later] == pytest.approx([0] * len(later), abs=1e-9)
     assert [letter.row["t"] for letter in found.rejected] == [rows[false]["t"]] * bool(false)
+
+
+def test_a_key_with_a_row_always_held_back_is_snapshotted(monkeypatch):
+    rows = [("k", {"x": at % 7, "y": at % 5, "t": 1.7e9 + 65 * at}) for at in range(40)]
+    scoring = PredictThenLearn("y", ["x"], time="t", half_life=1)
+    expected = [each.forecast for each in in_order(over(rows, scoring))]
+    assert np.isfinite(expected).any()
+
+    replayed = []
+    restore = forecasts._Score._restore
+
+    def counting_restore(self, snapshot, recent):
+        replayed.append(len(list(recent)))
+        return restore(self, snapshot, recent)
+
+    monkeypatch.setattr(forecasts._Score, "_restore", counting_restore)
+    monkeypatch.setattr(forecasts, "_MOST_CACHED", 0)
+    monkeypatch.setattr(forecasts, "_ROWS_PER_SNAPSHOT", 5)
+    found = [each.forecast for each in in_order(over(rows, scoring))]
+    assert found == pytest.approx(expected, nan_ok=True)
+    assert max(replayed) == 4
 
 
 def test_windows_over_rows_with_no_timestamps_are_refused():

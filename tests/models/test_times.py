@@ -104,6 +104,47 @@ def test_a_false_time_is_refused_and_the_model_goes_on(make, feed):
 
 
 @each_model
+@pytest.mark.parametrize("history", [1, 20])
+def test_false_times_are_refused_however_many_they_are(make, history):
+    x, y, t = stream()
+    model = by_table(make(100), x[:history], y[:history], t[:history])
+    with pytest.raises(so.DataError, match="impossibly far past"):
+        by_table(model, x[history:], y[history:], t[history:] * 1000)
+    by_table(model, x[history:], y[history:], t[history:])
+    assert_same_fit(solved(model), solved(by_table(make(100), x, y, t)))
+
+
+@each_model
+@each_way
+def test_seconds_among_milliseconds_are_refused_and_the_model_goes_on(make, feed):
+    x, y, t = stream()
+    model = feed(make(1e5), x[:30], y[:30], t[:30] * 1000)
+    with pytest.raises(so.DataError, match="1700000030 is impossibly far before"):
+        feed(model, x[30:32], y[30:32], [t[30], t[31] * 1000])
+    feed(model, x[30:], y[30:], t[30:] * 1000)
+    assert_same_fit(solved(model), solved(feed(make(1e5), x, y, t * 1000)))
+
+
+@pytest.mark.parametrize("cut", [1, 30, 59])
+def test_two_units_of_time_are_not_solved_whichever_has_more_rows(cut):
+    x, y, t = stream()
+    seconds = learned(x[:cut], y[:cut], t=t[:cut], half_life=100)
+    milliseconds = learned(x[cut:], y[cut:], t=t[cut:] * 1000, half_life=100)
+    for merged in (seconds + milliseconds, milliseconds + seconds):
+        with pytest.raises(so.DataError, match="had the time 1700000059000"):
+            merged.solve()
+
+
+@pytest.mark.parametrize("kind", ["accumulator", "grouped", "window"])
+@each_way
+def test_a_released_state_refuses_a_false_time(kind, feed):
+    model = so.load(ROOT / f"tests/models/states/calendar/v1-{kind}.ols")  # B, from START on
+    with pytest.raises(so.DataError, match="impossibly far past"):
+        feed(model, [1], [9], [START * 1000])
+    assert solved(feed(model, [1], [9], [START + 5])).nobs == 6
+
+
+@each_model
 def test_a_false_time_that_came_first_is_named_by_solve(make):
     x, y, t = stream()
     model = by_table(by_events(make(100), [0], [0], [START * 1000]), x, y, t)
@@ -129,8 +170,7 @@ def test_a_false_time_that_came_by_a_merge_is_named_by_solve():
     "times",
     [
         START + np.append(np.arange(40), 3e8 + np.arange(20)),  # ten years idle
-        np.append(START, 1000 * START + np.arange(59)),  # the stray one is merely late
-        np.append(np.geomspace(1e9, 1e13, 40), 1e13 + np.arange(20)),  # nanoseconds of uptime
+        np.append(0, START + np.arange(59)),  # the stray one is merely late
     ],
 )
 def test_good_rows_give_one_answer_in_any_order(times):
@@ -143,6 +183,19 @@ def test_good_rows_give_one_answer_in_any_order(times):
             for rows in np.array_split(order, 1 + seed % 2)
         ]
         assert so.merge(parts).solve().beta == approx(expected, rel=1e-12)
+
+
+def test_a_clock_that_grows_by_steps_may_grow_by_any_factor():
+    x, y, _ = stream()
+    times = np.append(np.geomspace(1e9, 1e13, 40), 1e13 + np.arange(20))  # nanoseconds of uptime
+    expected = exact_fit(x, y, decay=2.0 ** ((times - times.max()) / 100)).beta
+    order = np.random.default_rng(0).permutation(60)
+    for model in (
+        by_events(so.Accumulator(half_life=100), x, y, times),
+        by_table(so.Accumulator(half_life=100), x[order], y[order], times[order]),
+        so.merge(learned(x[[at]], y[[at]], t=times[[at]], half_life=100) for at in order),
+    ):
+        assert model.solve().beta == approx(expected, rel=1e-12)
 
 
 def live(times, **options):
@@ -183,6 +236,61 @@ def test_a_straggler_does_not_cost_the_rows_after_a_gap():
     t[[30, *range(32, 60)]] += 1e7
     model = live(t, half_life=100)
     assert (model.state.nobs, model.n_false_times) == (60, 0)
+
+
+@pytest.mark.parametrize("options", [{"half_life": 100}, {"window": dt.timedelta(0, 100)}], ids=str)
+@pytest.mark.parametrize(
+    ("false", "factor", "first_kept"),
+    [([20, 21, 22], 10, 23), ([0, 1], 10, 0), ([0, 1], 1.01, 0), (range(0, 60, 3), 100, 0)],
+    ids=str,
+)
+def test_a_live_model_recovers_from_a_false_clock(options, false, factor, first_kept):
+    x, y, t = stream()
+    times = t.copy()
+    times[list(false)] *= factor
+    is_kept = (times == t) & (np.arange(60) >= first_kept)
+    decay = 2.0 ** ((t - t[-1]) / options.get("half_life", np.inf))
+    expected = exact_fit(x[is_kept], y[is_kept], decay=decay[is_kept])
+    assert_same_fit_of_rows(live(times, **options).solve(), expected, is_kept.sum())
+
+
+def assert_same_fit_of_rows(fit, expected, count):
+    assert fit.nobs == count
+    assert fit.beta == approx(expected.beta, rel=1e-12)
+
+
+def test_a_slow_stream_recovers_from_a_false_clock():
+    t = START + 1000 * np.arange(60)
+    t[:2] *= 10
+    model = live(t, half_life=100)
+    assert (model.state.nobs, model.n_false_times) == (58, 2)
+
+
+def test_a_minority_of_late_rows_does_not_restart_a_live_model():
+    x, y, t = stream()
+    t[5::3] -= 1e6
+    model = live(t, half_life=100)
+    assert_same_fit_of_rows(model.solve(), exact_fit(x, y, decay=2.0 ** ((t - t.max()) / 100)), 60)
+    assert model.n_false_times == 0
+
+
+def test_a_bad_row_after_a_gap_fails_its_own_call_and_costs_no_other():
+    model = live(stream()[2], half_life=100)
+    model.learn_one({"z": "a"}, 1, t=START + 1e7)
+    with pytest.raises(so.DataError, match=r"1\.5"):
+        model.learn_one({"z": 1.5}, 1, t=START + 1e7)
+    for level in "bc":
+        model.learn_one({"z": level}, 1, t=START + 1e7)
+    assert (model.state.nobs, model.n_false_times) == (63, 0)
+
+
+def test_a_waiting_row_that_a_straggler_contradicts_is_dropped_alone():
+    model = live(stream()[2], half_life=100)
+    model.learn_one({"z": "a"}, 1, t=START + 1e7)
+    model.learn_one({"z": 1.5}, 1, t=START + 60)
+    for z in (1.0, 2.0, 3.0):
+        model.learn_one({"z": z}, 1, t=START + 1e7)
+    assert (model.state.nobs, model.n_false_times) == (64, 1)
 
 
 def test_river_scores_a_stream_with_times():
