@@ -67,6 +67,33 @@ class Ledger:
             n_bad=self.n_bad + other.n_bad,
         )
 
+    def without(self, other: Ledger) -> Ledger:
+        """The ledger once another state's rows are taken out, so that they can be read again.
+
+        Refuses if the two have read a source in part alike, since no mark could say what is left.
+        """
+        if other is NOTHING_READ:
+            return self
+        their_extents = {mark.extent for mark in other.files.values()}
+        files = {key: mark for key, mark in self.files.items() if mark.extent not in their_extents}
+        partitions = {
+            key: mark
+            for key, mark in self.partitions.items()
+            if key not in other.partitions or not mark.has_same_events(other.partitions[key])
+        }
+        states = tuple(state for state in self.states if state not in other.states)
+        left = replace(self, files=files, partitions=partitions, states=states)
+        if shared := next(left._shared_with(other), None):
+            raise StateError(
+                f"they have read different parts of {shared}, so a later run could not tell "
+                "which of its rows are left; fit those rows again in a new state"
+            )
+        if left == self:
+            return self
+        n_rows = max(self.n_rows - other.n_rows, 0)
+        n_bad = max(self.n_bad - other.n_bad, 0)
+        return replace(left, n_rows=n_rows, n_bad=n_bad)
+
     def _shared_with(self, other: Ledger) -> Iterator[str]:
         """The name of each source of which both have some of the same rows."""
         # Files are looked up by their first two lines, but one event has only one line.

@@ -103,7 +103,8 @@ class State:
         return State(schema, sums, time_sizes=sizes, ledger=self.ledger)
 
     def merged(self, other: State, sign: float = 1.0) -> State:
-        ledger = self.ledger.merged(other.ledger) if sign > 0 else self.ledger
+        combine = self.ledger.merged if sign > 0 else self.ledger.without
+        ledger = combine(other.ledger)
         schema = self.schema if other.schema is self.schema else union(self.schema, other.schema)
         sums = self.sums_under(schema, copy=True)
         try:

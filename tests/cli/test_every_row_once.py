@@ -11,6 +11,8 @@ import pytest
 
 import streamols as so
 from streamols.sources.files import passes
+from streamols.sources.kafka.partition_mark import PartitionMark
+from streamols.state.ledger import Ledger
 from streamols.state.saved.codec import encode_ledger
 from tests.cli.reader import Reader
 
@@ -336,3 +338,33 @@ def test_random_things_done_to_files(cli, pipe, monkeypatch, request, seed, foll
             reader.kill()
             reader = start()
     assert reader.catch_up() == tally(world.rows), history
+
+
+@pytest.mark.parametrize("subtracted", ["b", "b_again"])
+def test_a_file_that_was_subtracted_is_read_again(cli, subtracted):
+    write("a.csv", range(30))
+    write("b.csv", range(30, 50))
+    for name, state in [("a", "a"), ("b", "b"), ("b", "b_again")]:
+        cli.ok(f"fit {name}.csv -y y -x x --state {state}")
+    left = so.load("a") + so.load("b") - so.load(subtracted)
+    assert left.ledger == so.load("a").ledger
+    left.save("s")
+    assert cli.json(f"fit a.csv b.csv {FIT}")["nobs"] == 50
+
+
+def test_a_part_of_a_file_cannot_be_subtracted(cli):
+    write("a.csv", range(30))
+    cli.ok("fit a.csv -y y -x x --state start")
+    append("a.csv", lines(range(30, 50)))
+    cli.ok(f"fit a.csv {FIT}")
+    with pytest.raises(so.StateError, match=r"different parts of .*a\.csv"):
+        so.load("s") - so.load("start")
+
+
+def test_only_the_same_events_of_a_partition_can_be_subtracted():
+    def having_read(stop):
+        return Ledger().with_mark(PartitionMark("cluster/trips/0", "trips [0]", 0, stop))
+
+    assert having_read(9).without(having_read(9)) == Ledger()
+    with pytest.raises(so.StateError, match="different parts of trips"):
+        having_read(9).without(having_read(5))

@@ -93,6 +93,11 @@ class FileMark:
         return self.size, self.checksum
 
     @property
+    def extent(self) -> tuple[str, int, int, int]:
+        """Equal for two marks that cover the very same rows."""
+        return self.opening, self.size, self.checksum, self.place
+
+    @property
     def inode(self) -> str:
         return self.stamp.partition(":")[0]
 

@@ -63,6 +63,10 @@ class PartitionMark:
         shares_events = max(self.start, other.start) < min(self.events_stop, other.events_stop)
         return shares_events and self.is_of_topic(other.topic_id)
 
+    def has_same_events(self, other: PartitionMark) -> bool:
+        is_same_range = (self.start, self.events_stop) == (other.start, other.events_stop)
+        return is_same_range and self.is_of_topic(other.topic_id)
+
     def joined(self, other: PartitionMark) -> PartitionMark:
         """The mark of a state that holds the events of both."""
         if not self.is_of_topic(other.topic_id):
