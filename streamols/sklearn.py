@@ -11,7 +11,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamols.data.column import library_of, without_masks
 from streamols.data.names import Names
+from streamols.data.table import shared_index
 from streamols.errors import missing_extra
 from streamols.estimators.prediction import predict_anywhere
 from streamols.models.accumulator import Accumulator
@@ -37,10 +39,22 @@ def _checked_weights(weights: object, rows: int, *, may_all_be_zero: bool) -> np
     return checked
 
 
+def _check_indexes(**parts: Any) -> None:
+    """Refuse pandas objects whose rows are in different orders."""
+    shared_index(
+        {
+            name: part
+            for name, part in parts.items()
+            if library_of(part) == "pandas" and hasattr(type(part), "iloc")
+        }
+    )
+
+
 class OLSRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     """Linear or ridge regression whose `partial_fit` gives exactly what one `fit` would.
 
-    As in scikit-learn, NaN is an error. An aliased feature has a coefficient of 0.
+    As in scikit-learn, NaN is an error, and so is a masked value. An aliased feature has a
+    coefficient of 0.
 
     Parameters
     ----------
@@ -83,6 +97,9 @@ class OLSRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if restart:  # a fit that fails must not leave old coefficients beside new feature names
             for name in ("accumulator_", "coef_", "intercept_", "_fits", "_fitted_alpha"):
                 self.__dict__.pop(name, None)
+        # scikit-learn's validation drops indexes and masks without a look at them.
+        _check_indexes(X=X, y=y, sample_weight=weights)
+        X, y, weights = map(without_masks, (X, y, weights))
         X, y = validate_data(self, X, y, reset=restart, multi_output=True, y_numeric=True)
         if weights is not None:
             weights = _checked_weights(weights, len(y), may_all_be_zero=not restart)
@@ -125,7 +142,7 @@ class OLSRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """A prediction for each row, with a column for each target if `y` had columns."""
         check_is_fitted(self, "accumulator_")
-        X = validate_data(self, X, reset=False)
+        X = validate_data(self, without_masks(X), reset=False)
         predictions = np.column_stack([predict_anywhere(fit.estimate, X) for fit in self._fits])
         return predictions[:, 0] if self.coef_.ndim == 1 else predictions
 

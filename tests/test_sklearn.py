@@ -66,3 +66,24 @@ def test_a_pickle_of_the_first_release_opens_and_learns_on():
     assert_digits(pipeline.predict(X), LinearRegression().fit(X, y).predict(X), 12)
     assert_digits(ridge.predict(X), Ridge(0.5).fit(X, y).predict(X), 12)
     assert_digits(ridge.partial_fit(X, y).coef_, Ridge(0.25).fit(X, y).coef_, 12)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("part", ["X", "y", "sample_weight"])
+def test_a_sorted_part_or_a_masked_value_is_refused(method, part):
+    x = pd.Series([3.0, 1.0, 2.0, 4.0])
+    parts = {"X": x.to_frame("x"), "y": 2 * x, "sample_weight": x}
+    learn = getattr(OLSRegressor(), method)
+    with pytest.raises(ValueError, match="in another order"):
+        learn(**parts | {part: parts[part].iloc[::-1]})
+    masked = np.ma.masked_greater(parts[part].to_numpy(), 3.5)
+    for values in (masked, list(masked)):
+        with pytest.raises(ValueError, match="NaN"):
+            learn(**parts | {part: values})
+    assert learn(**parts | {part: np.ma.array(parts[part])}).coef_ == pytest.approx([2])
+
+
+def test_a_masked_value_is_not_predicted_from():
+    model = OLSRegressor().fit([[1], [2]], [2, 4])
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict(np.ma.masked_equal([[1], [-999]], -999))

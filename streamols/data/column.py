@@ -51,14 +51,22 @@ def _unmasked(values: np.ma.MaskedArray) -> Any:
     return np.ma.filled(values.astype(float if is_exact_as_float else object), np.nan)[()]
 
 
-def as_array(values: Any, what: str) -> np.ndarray:
-    """An array of the values, with NaN for masked ones, and with none of them altered."""
+def without_masks(values: Any) -> Any:
+    """A masked array, or a list of masked rows, with NaN for each masked value; or the input."""
     if isinstance(values, list | tuple) and any(
         issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, values))
     ):
-        values = [_unmasked(row) if np.ma.isMaskedArray(row) else row for row in values]
-    if isinstance(values, np.ma.MaskedArray):
-        return values if values.dtype.names else np.asarray(_unmasked(values))
+        return [_unmasked(row) if np.ma.isMaskedArray(row) else row for row in values]
+    if isinstance(values, np.ma.MaskedArray) and not values.dtype.names:
+        return np.asarray(_unmasked(values))
+    return values
+
+
+def as_array(values: Any, what: str) -> np.ndarray:
+    """An array of the values, with NaN for masked ones, and with none of them altered."""
+    values = without_masks(values)
+    if isinstance(values, np.ma.MaskedArray):  # it has fields, which are unmasked one by one
+        return values
     if isinstance(values, np.ndarray):
         return np.asarray(values)
     try:
