@@ -13,7 +13,7 @@ from numbers import Integral
 
 import numpy as np
 
-from streamols.data.values import is_time, to_number
+from streamols.data.values import is_in_months, is_time, to_number
 from streamols.errors import DataError
 
 Span = float | timedelta | np.timedelta64 | str
@@ -22,6 +22,8 @@ LAST_SECOND = 253_402_300_800.0  # the end of the year 9999
 
 _SECONDS = {"ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _SPAN = re.compile(rf"((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d)?)\s*({'|'.join(_SECONDS)})?")
+_MONTHS = ("M", "MS")  # as numpy and pandas write them
+_NO_FIXED_LENGTH = "which have no fixed length, so write it in days, such as '180d'"
 
 
 class Unit(enum.StrEnum):
@@ -34,6 +36,8 @@ def read_span(text: str) -> float | timedelta:
     parts = _SPAN.fullmatch(text.strip().lower())
     if not parts:
         raise ValueError(f"{text!r} is not a number, or one with ms, s, m, h, d or w")
+    if text.rstrip().endswith(_MONTHS):
+        raise ValueError(f"{text!r} reads as months, {_NO_FIXED_LENGTH}; minutes are 'm' or 'min'")
     amount, unit = parts.groups()
     if not unit:
         return float(amount)
@@ -61,6 +65,8 @@ def positive_span(span: Span, option: str) -> float:
         parts = _SPAN.fullmatch(span.strip().lower())
         if parts and parts[2]:
             length = to_number(read_span(span), option)
+    elif is_in_months(span):
+        raise ValueError(f"{option} is in months or years, {_NO_FIXED_LENGTH}")
     elif not isinstance(span, bool):
         length = to_number(span, option)
     if not 0 < length < math.inf:

@@ -47,8 +47,17 @@ def is_time(value: object) -> bool:
     return isinstance(value, _TIME_TYPES)
 
 
+def is_in_months(value: object) -> bool:
+    """Whether it is numpy timedeltas of months or years, which are no set number of seconds."""
+    if not isinstance(value, np.ndarray | np.timedelta64) or value.dtype.kind != "m":
+        return False
+    return np.datetime_data(value.dtype)[0] in ("M", "Y")
+
+
 def seconds(times: Any) -> Any:
     """numpy datetimes as seconds since 1970, or timedeltas as seconds. NaT becomes NaN."""
+    if is_in_months(times):
+        raise DataError("timedeltas of months or years have no fixed length; convert them to days")
     whole = times.astype(f"{times.dtype.kind}8[s]")
     return whole.astype(np.int64) + (times - whole) / np.timedelta64(1, "s")
 

@@ -72,6 +72,19 @@ def test_a_span_with_a_unit_needs_seconds(make, feed):
         feed(make("12h"), x, y, t * 1000)
 
 
+@each_model
+@pytest.mark.parametrize("span", ["6M", "6 MS", np.timedelta64(6, "M"), np.timedelta64(1, "Y")])
+def test_a_span_in_months_is_refused(make, span):
+    with pytest.raises(ValueError, match=r"months.*'180d'"):
+        make(span)
+
+
+@each_way
+def test_times_in_months_are_refused(feed):
+    with pytest.raises(so.DataError, match="convert them to days"):
+        feed(so.Accumulator(half_life="6D"), BX, BY, np.array(BX, "m8[M]"))
+
+
 def test_spans_of_rolling_paths_and_river():
     in_days = so.rolling(BX, BY, t=BX, duration=3, half_life=2).beta
     path = so.rolling(BX, BY, t=DAYS, duration="3d", half_life="48h")
