@@ -23,6 +23,8 @@ from streamols.kernels.limits import LARGEST_SUM
 from streamols.models.group_sums import Change, GroupSums, Step
 from streamols.state.sums import Sums
 
+_WEIGHT = -2  # its column in `Rows.matrix`
+
 
 def with_rows(old: GroupSums, slabs: list[Slab], keys: Keys, *, checks_times: bool) -> GroupSums:
     if not slabs:
@@ -46,16 +48,16 @@ def with_rows(old: GroupSums, slabs: list[Slab], keys: Keys, *, checks_times: bo
     for slab_schema, start, rows in slabs:
         codes = keys.codes[start : start + rows.count]
         slots = change.slots
-        if len(slabs) > 1:  # only this slab's keys
-            with_none = np.append(-1, codes)
-            renumbered, firsts = number_values(with_none)
-            codes = renumbered[1:] - 1
-            slots = slots[with_none[firsts[1:]]]
-        places, edges = sort_by_code(codes + 1, len(slots) + 1)  # rows with no key come first
-        matrix = widened(schema, rows.matrix(places), slab_schema)
-        keyless += int(np.count_nonzero(matrix[: edges[1], -2] != 0.0))
+        if len(slabs) > 1:
+            codes, slots = _only_keys_in_use(codes, slots)
+        # Sorted by key, the rows with no key come first, and slot i's start at `edges[i]`.
+        order, all_edges = sort_by_code(codes + 1, len(slots) + 1)
+        edges = all_edges[1:]
+        matrix = widened(schema, rows.matrix(order), slab_schema)
+        keyless_weights = matrix[: edges[0], _WEIGHT]
+        keyless += int(np.count_nonzero(keyless_weights))
         for piece in change.result.pieces(len(slots)):
-            bounds = edges[1 + piece.start : 2 + piece.stop]
+            bounds = edges[piece.start : piece.stop + 1]
             part = Rows.from_matrix(
                 matrix[bounds[0] : bounds[-1]],
                 weighted=rows.weights is not None,
@@ -64,6 +66,14 @@ def with_rows(old: GroupSums, slabs: list[Slab], keys: Keys, *, checks_times: bo
             change.add(Step(slots[piece], partial(_add, schema, part, bounds - bounds[0])))
     state = replace(change.result.state, time_sizes=sizes)
     return replace(change.result, state=state, keyless=keyless)
+
+
+def _only_keys_in_use(codes: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number afresh the keys that occur in one slab, and give their slots. No key stays -1."""
+    with_no_key_first = np.append(-1, codes)
+    numbers, first_places = number_values(with_no_key_first)
+    codes_in_use = with_no_key_first[first_places[1:]]
+    return numbers[1:] - 1, slots[codes_in_use]
 
 
 def _may_overflow(slabs: list[Slab]) -> bool:
@@ -102,7 +112,7 @@ def merged(mine: GroupSums, theirs: GroupSums) -> GroupSums:
     if any(slot is not None for slot in map(mine.slots.get, keys)):
         mine.state.check_order_free(theirs.state)
     added = theirs.state.sums_under(schema, copy=False)
-    largest = max(sums.gram.max(initial=0.0) for sums in (mine.state.sums, added))
+    largest = max(mine.state.sums.largest_sum, added.largest_sum)
     is_robust = schema.description.robust  # whose fourth moments overflow long before the sums
     change = Change(mine, keys, schema, on_a_copy=is_robust or largest > LARGEST_SUM * 1e-40)
     for piece in change.result.pieces(len(keys)):

@@ -9,9 +9,7 @@ import numpy as np
 
 from streamols.data.schema import Schema
 from streamols.errors import DataError, StateError
-from streamols.kernels.gram.tally import COUNT, LOG_WEIGHT
 from streamols.kernels.ldl import decomposition
-from streamols.kernels.ldl.triangles import rearranged
 from streamols.state.state import State
 from streamols.state.sums import Sums
 
@@ -40,17 +38,9 @@ def subtract(state: State, removed: State) -> State:
     if sums.robust and not is_empty:  # fourth powers lose twice the digits
         diagonal = sums.diagonal[0]
         _refuse(schema, _TOO_FEW_DIGITS, ~gone & (diagonal < 2.0**-30 * peak) & (diagonal > 0))
-        sums.move_origin_to_zero(gone)
-    if gone.any():
-        k = sums.shape.columns
-        sums.gram = rearranged(sums.gram, k, np.where(gone, -1, np.arange(k)), k)
-        sums.filled[0, gone] = 0.0
-        peak[gone] = 0.0
-    sums.peak_before_subtraction = peak[None]
-    if is_empty:
-        sums.tally[0, [COUNT, LOG_WEIGHT]] = 0.0
-        sums.fourth_moments[:] = 0.0
-    else:
+    sums.clear_columns(gone)
+    sums.note_subtraction(np.where(gone, 0.0, peak))
+    if not is_empty:
         _check_digits(schema, sums, squares)
     return left
 

@@ -20,7 +20,15 @@ from streamols.kernels.gram.parallel import (
     check_pair_overflow,
 )
 from streamols.kernels.gram.records import merge_all, merge_each, merging_space, record_size
-from streamols.kernels.gram.tally import COUNT, FACTORS, LATE, MISSING, SQUARED_FACTORS, TOTALS
+from streamols.kernels.gram.tally import (
+    COUNT,
+    FACTORS,
+    LATE,
+    LOG_WEIGHT,
+    MISSING,
+    SQUARED_FACTORS,
+    TOTALS,
+)
 from streamols.kernels.ldl.doubled import Doubled
 from streamols.kernels.ldl.group_scores import move_means, scores
 from streamols.kernels.ldl.triangles import rearranged, triangle_places
@@ -151,6 +159,10 @@ class Sums:
     @property
     def was_subtracted_from(self) -> bool:
         return self.peak_before_subtraction.size > 0
+
+    @property
+    def largest_sum(self) -> float:
+        return float(self.gram.max(initial=0.0))
 
     @property
     def counts(self) -> Counts:
@@ -284,11 +296,27 @@ class Sums:
         move_origins(fourth_moments, origins.copy(), mine, self.shape.columns)
         return fourth_moments
 
-    def move_origin_to_zero(self, columns: Array) -> None:
-        """For columns that hold nothing but zeros, whose other sums the caller then clears."""
-        old_origins = self.origin.copy()
-        self.origin[:, columns] = 0.0
-        self._moved(self.fourth_moments, old_origins)
+    def clear_columns(self, is_empty: Array) -> None:
+        """Wipe the rounding from columns that a subtraction has left with nothing but zeros.
+
+        If the constant's column is among them, no row is left at all.
+        """
+        if not is_empty.any():
+            return
+        if is_empty[0]:
+            self.tally[:, [COUNT, LOG_WEIGHT]] = 0.0
+            self.fourth_moments[:] = 0.0
+        elif self.robust:
+            old_origins = self.origin.copy()
+            self.origin[:, is_empty] = 0.0
+            self._moved(self.fourth_moments, old_origins)
+        k = self.shape.columns
+        self.gram = rearranged(self.gram, k, np.where(is_empty, -1, np.arange(k)), k)
+        self.filled[:, is_empty] = 0.0
+
+    def note_subtraction(self, peak: Array) -> None:
+        """Remember, for the only slot, each column's largest sum of squares so far."""
+        self.peak_before_subtraction = peak[None]
 
     def move_slots_to(self, means: Array) -> None:
         """Shift every slot's rows, in place, so that they have these means."""
