@@ -17,6 +17,7 @@ from typing import Any
 from streamols.data.description import TICKS_PER_SECOND, Description
 from streamols.data.method import Method
 from streamols.data.spans import read_span
+from streamols.inference.robust_kinds import COVARIANCE_KINDS
 
 # The value of each flag, by name. One that was not given is absent or None.
 FlagValues = Mapping[str, Any]
@@ -215,7 +216,7 @@ ESTIMATOR = (
     Flag("alpha", "ALPHA", "An elastic-net penalty.", _number(float, 0)),
     Flag("l1_ratio", "R", "Its lasso share (0.5).", _number(float, 0, 1)),
     _switch("standardize", "Apply --alpha to standardised features."),
-    Flag("cov", "KIND", "Errors: classical, HC0 or HC1.", _one_of("classical", "HC0", "HC1")),
+    Flag("cov", "KIND", f"Errors: {', '.join(COVARIANCE_KINDS)}.", _one_of(*COVARIANCE_KINDS)),
     Flag("cluster", "KEY", "Errors clustered by this column."),
     Flag("absorb", "KEY", "Fixed effects for this column."),
     _names("endogenous", "Features to instrument, by two-stage least squares."),

@@ -10,13 +10,9 @@ from streamols.data.method import Method
 from streamols.data.names import Names, name_list
 from streamols.estimators.least_squares import solve_state
 from streamols.inference import figures
-from streamols.inference.compatibility import (
-    ROBUST_KINDS,
-    check_estimator,
-    covariance_kind,
-    refuse_decay,
-)
+from streamols.inference.compatibility import check_estimator, covariance_kind, refuse_decay
 from streamols.inference.hypotheses import NO_NOISE, SINGULAR, Test, wald_statistic
+from streamols.inference.robust_kinds import ROBUST_KINDS, small_sample_factor
 from streamols.kernels.ldl import decomposition
 from streamols.kernels.ldl.doubled import Doubled
 from streamols.models.single import SingleModel
@@ -76,8 +72,8 @@ def chow_test(
         if covariance.blind is not None:
             return Test(math.nan, count, freedom, reason=covariance.why_unmeasured("one part"))
     f = _robust_f(whole.estimate.regression.kept, one, other)
-    if kind == "HC1" and freedom:
-        f *= freedom / whole.nobs
+    if freedom:  # the parts have HC0 errors, so the factor is that of both together
+        f /= small_sample_factor(kind, whole.nobs, one.rank + other.rank)
     return Test(f, count, freedom).explained_by(SINGULAR)
 
 

@@ -20,7 +20,8 @@ from streamols.inference.compatibility import ROBUST_KINDS
 from streamols.inference.covariance import Classical, Covariance, matrix_root
 from streamols.inference.hypotheses import wald_statistic
 from streamols.inference.regression import Regression
-from streamols.inference.robust import Robust, small_sample_factor
+from streamols.inference.robust import Robust
+from streamols.inference.robust_kinds import small_sample_factor
 from streamols.kernels.ldl.doubled import Doubled
 from streamols.state.gram import Gram
 from streamols.state.state import State

@@ -10,8 +10,7 @@ from typing import Any
 from streamols.data.description import Description
 from streamols.data.method import Method
 from streamols.errors import OptionSpelling, as_argument
-
-ROBUST_KINDS = ("HC0", "HC1")
+from streamols.inference.robust_kinds import COVARIANCE_KINDS, ROBUST_KINDS
 
 _NO_ERRORS = "a penalised fit has no standard errors"
 _PAIRED_OPTIONS = ("endogenous", "instruments")
@@ -46,8 +45,9 @@ def check_estimator(
     method: Method, description: Description, spell: OptionSpelling = as_argument
 ) -> None:
     """Refuse an estimator and errors that do not go together, or that the sums cannot give."""
-    if method.cov not in (None, "classical", *ROBUST_KINDS):
-        raise ValueError(f"cov must be 'classical', 'HC0' or 'HC1', not {method.cov!r}")
+    if method.cov not in (None, *COVARIANCE_KINDS):
+        *others, last = map(repr, COVARIANCE_KINDS)
+        raise ValueError(f"cov must be {', '.join(others)} or {last}, not {method.cov!r}")
     _refuse(_conflicts_of_errors(method, spell))
     if description.half_life:
         _refuse(_conflicts_with_decay(method, spell))

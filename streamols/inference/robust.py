@@ -2,19 +2,12 @@
 
 import numpy as np
 
-from streamols.inference import figures
 from streamols.inference.regression import Regression
+from streamols.inference.robust_kinds import small_sample_factor
 from streamols.inference.sandwich import Sandwich, fully_leveraged, quiet_directions
 from streamols.kernels.ldl.doubled import Doubled
 from streamols.state.gram import FourthMoments
 from streamols.state.sums import Sums
-
-
-def small_sample_factor(kind: str, rows: float, rank: float) -> float:
-    """What a kind of robust errors multiplies HC0's covariance by."""
-    if kind == "HC1":
-        return float(figures.ratio(rows, rows - rank))
-    return 1.0
 
 
 class Robust(Sandwich):

@@ -19,8 +19,9 @@ from streamols.estimators.group_prediction import GroupDesigns, GroupPrediction
 from streamols.estimators.least_squares import least_squares, solve_state
 from streamols.estimators.new_rows import RowsLike
 from streamols.inference import figures
-from streamols.inference.compatibility import ROBUST_KINDS, check_estimator, covariance_kind
+from streamols.inference.compatibility import check_estimator, covariance_kind
 from streamols.inference.regression import Sample
+from streamols.inference.robust_kinds import ROBUST_KINDS
 from streamols.inference.uncertainty import Uncertainty
 from streamols.kernels.ldl.many_solves import new_batch, result_size, solve_records
 from streamols.kernels.threads import in_parts

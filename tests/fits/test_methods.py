@@ -9,6 +9,7 @@ import streamols as so
 from streamols.analyses.by_method import solve_by_method
 from streamols.data.method import Method
 from streamols.inference.compatibility import overridden
+from streamols.inference.robust_kinds import small_sample_factor
 from streamols.models.tracker import Tracker
 from tests.oracles import BX, BY, learned
 
@@ -75,3 +76,9 @@ def test_a_fit_and_a_tracker_agree_on_what_is_outside_the_span(slip):
     row = {"p": 0.5, "q": 0.5 + slip}
     prediction = acc.solve().predict(row)
     assert (prediction == prediction) == Tracker(acc).determines(row) == (slip < 1e-13)
+
+
+def test_an_unknown_kind_of_robust_errors_has_no_factor():
+    assert [small_sample_factor(kind, 10, 2) for kind in ("HC0", "HC1")] == [1, 1.25]
+    with pytest.raises(ValueError, match="'HC3' is not a kind"):
+        small_sample_factor("HC3", 10, 2)
