@@ -18,21 +18,19 @@ from apache_beam.utils.timestamp import Timestamp
 
 from streamols.beam.outcomes import Rejected
 from streamols.beam.reader import FileReader, FileRow, NotationOptions, naming_file, set_aside
+from streamols.data.description import TICKS_PER_SECOND, Description
 from streamols.data.names import Names, name_list
-from streamols.data.screen import AHEAD_OF_THE_CLOCK
-from streamols.data.spans import Span, positive_span
-from streamols.data.values import latest_live_time, to_number
-from streamols.errors import DataError
+from streamols.data.row_screen import check_not_ahead
+from streamols.data.spans import FIRST_SECOND, Span, check_is_date, positive_span
+from streamols.data.values import to_number
+from streamols.errors import DataError, as_argument, listing
 from streamols.sources.batch import SourceBatch
 from streamols.sources.files.file_system import FileStatus
 from streamols.sources.files.pieces import Piece
+from streamols.sources.time_units import check_time_column
 from streamols.state.saved.envelope import FilePath
 
 _POLL_SECONDS = 0.1
-
-# The times that Beam can print, in seconds since 1970.
-_YEAR_1 = -62_135_596_800
-_YEAR_9999 = 253_370_764_800
 
 
 class _EventFile(NamedTuple):
@@ -41,18 +39,16 @@ class _EventFile(NamedTuple):
     reader: FileReader
     file: FileStatus
     time: str
+    ticks_per_second: float
 
     def rows(self, batch: SourceBatch) -> Iterator[tuple[FileRow, int]]:
         """Each good row of a batch, with its line."""
         return zip(self.reader.rows(batch), batch.places.tolist(), strict=True)
 
     def timestamp(self, row: FileRow) -> float:
-        """The row's time. Raises `DataError` if it has none that Beam can use."""
-        moment = to_number(row[self.time], self.time)
-        if math.isnan(moment):
-            raise DataError("the time is missing", self.time)
-        if not _YEAR_1 <= moment <= _YEAR_9999:
-            raise DataError(f"{moment:g} is no date in seconds since 1970", self.time)
+        """The row's time in seconds. Raises `DataError` if it has none that is a date."""
+        moment = to_number(row[self.time], self.time) / self.ticks_per_second
+        check_is_date(moment, self.time)
         return moment
 
     def letter(self, row: FileRow, line: int, error: DataError) -> Rejected:
@@ -148,7 +144,7 @@ class _Follow(beam.DoFn):
         """The rows at their times and the dead letters at the watermark, which then moves on."""
         events = self._events
         held = estimator.current_watermark()
-        watermark = _YEAR_1 if held is None else max(float(held), _YEAR_1)
+        watermark = FIRST_SECOND if held is None else max(float(held), FIRST_SECOND)
         letters = set_aside(batch, events.file.path, live=True)
         for row, line in events.rows(batch):
             try:
@@ -164,8 +160,7 @@ class _Follow(beam.DoFn):
             estimator.set_watermark(Timestamp(watermark))
 
     def _timely(self, moment: float, watermark: float) -> float:
-        if moment > latest_live_time():  # It would move the watermark past every true row.
-            raise DataError(AHEAD_OF_THE_CLOCK, self._events.time)
+        check_not_ahead(moment, self._events.time)  # It would move the watermark past true rows.
         if moment < watermark:  # A runner would drop the row and say nothing.
             cause = f"it is more than {self._max_delay:g} s older than a row before it"
             raise DataError(cause, self._events.time)
@@ -178,6 +173,8 @@ class ReadEvents(beam.PTransform):
     Args:
         path, columns, text, **notation: As for `ReadBlocks`.
         time: The column of dates and times, or of seconds since 1970.
+        time_unit: "s", "ms", "us" or "ns", for a column of numbers since 1970. The rows keep those
+            numbers, so a fit that reads the column needs the same `time_unit`.
         follow: Go on reading a CSV or JSON Lines file as it grows, until it has been idle for
             this long (`math.inf` for ever). The PCollection is then unbounded.
         max_delay: When following, the watermark is this far behind the latest time read. A row
@@ -193,17 +190,21 @@ class ReadEvents(beam.PTransform):
         columns: Names,
         *,
         time: str,
+        time_unit: str | None = None,
         text: Names = (),
         follow: Span | None = None,
         max_delay: Span = 60.0,
         **notation: Unpack[NotationOptions],
     ) -> None:
         super().__init__()
+        if time_unit is not None and time_unit not in TICKS_PER_SECOND:
+            raise ValueError(f"time_unit must be one of {listing(TICKS_PER_SECOND)}")
         self._reader = FileReader(
             list(dict.fromkeys([*name_list(columns), time])), text, **notation
         )
         self._path = os.fspath(path)
         self._time = time
+        self._time_unit = time_unit
         self._idle: float | None = None
         if follow == math.inf:
             self._idle = math.inf
@@ -215,7 +216,12 @@ class ReadEvents(beam.PTransform):
         files = self._reader.find([self._path])
         if len(files) > 1:
             raise ValueError(f"{self._path} matches {len(files)} files; events come from one")
-        events = _EventFile(self._reader, files[0], self._time)
+        if self._time_unit:  # Dates are in seconds already, and must not be divided again.
+            content, times = self._reader.first_values([self._path], self._time)
+            description = Description(time=self._time, time_unit=self._time_unit)
+            check_time_column(description, content, times, as_argument)
+        ticks_per_second = TICKS_PER_SECOND[self._time_unit or "s"]
+        events = _EventFile(self._reader, files[0], self._time, ticks_per_second)
         if self._idle is None:
             whole_file = self._reader.split(events.file, None)
             return pipeline | beam.Create(whole_file) | beam.ParDo(_Replay(events))

@@ -15,6 +15,7 @@ from apache_beam.transforms.window import GlobalWindows
 
 from streamols.beam.outcomes import Rejected
 from streamols.errors import DataError
+from streamols.fitting.usable_rows import no_row_is_usable
 
 FINDINGS = "findings"
 USED = ""  # the finding that a row was used, which sorts before any other
@@ -52,9 +53,7 @@ def _first_few(findings: Iterable[list[str]]) -> list[str]:
 
 def _check(findings: list[str]) -> bool:
     if findings and USED not in findings:
-        raise DataError(
-            f"no row could be used: {'; '.join(findings)}. Check the columns' names and values"
-        )
+        raise DataError(f"{no_row_is_usable(findings)}. Check the columns' names and values")
     return True
 
 

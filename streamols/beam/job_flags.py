@@ -133,9 +133,8 @@ def reader_arguments(job: argparse.Namespace) -> dict[str, Any]:
     arguments = {"columns": list(columns), "text": [*description.categories, *keys]}
     arguments |= _notation(job)
     if "follow" in job:
-        if job.time_unit not in (None, "s"):
-            raise ValueError(f"this job needs dates or seconds in {job.time!r}, so convert them")
-        arguments |= {"time": job.time, "follow": job.follow, "max_delay": job.max_delay}
+        for name in ("time", "time_unit", "follow", "max_delay"):
+            arguments[name] = getattr(job, name)
     return arguments
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from apache_beam.transforms.window import Sessions, WindowFn
 from apache_beam.utils.timestamp import Timestamp
 
-from streamols.data.spans import LAST_SECOND
+from streamols.data.spans import FIRST_SECOND, LAST_SECOND
 
 
 def unstamped(what: str) -> ValueError:
@@ -37,10 +37,13 @@ def check_block_fits(
     if not len(known):
         return
     for time in (float(known.min()), float(known.max())):
-        seconds = time
-        while abs(seconds) > LAST_SECOND:  # milliseconds since 1970, or a finer unit
-            seconds /= 1000
-        if not _share_windows(windows, stamp, Timestamp(seconds)):
+        if not FIRST_SECOND <= time < LAST_SECOND:
+            raise ValueError(
+                f"a block has a row whose {column!r} is {time:.15g}, which is no date in seconds "
+                "since 1970, so its window cannot be told; name the unit with time_unit=, and "
+                "give any half_life in seconds or with a unit"
+            )
+        if not _share_windows(windows, stamp, Timestamp(time)):
             raise ValueError(
                 f"a block stamped {float(stamp):.15g} has a row whose {column!r} is {time:.15g} "
                 "seconds, which belongs in another window; stamp each row by itself, or split "

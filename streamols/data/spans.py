@@ -18,6 +18,7 @@ from streamols.errors import DataError
 
 Span = float | timedelta | np.timedelta64 | str
 
+FIRST_SECOND = -62_135_596_800.0  # the start of the year 1
 LAST_SECOND = 253_402_300_800.0  # the end of the year 9999
 
 _SECONDS = {"ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -103,3 +104,11 @@ def not_in_seconds(time: float, column: Hashable) -> DataError:
         "convert it to seconds or to a datetime, or give the span as a number in its units",
         column,
     )
+
+
+def check_is_date(seconds: float, column: Hashable) -> None:
+    """For a time that must be a moment in the calendar, as an event's timestamp must."""
+    if math.isnan(seconds):
+        raise DataError("the time is missing", column)
+    if not FIRST_SECOND <= seconds < LAST_SECOND:
+        raise DataError(f"{seconds:g} is no date in seconds since 1970", column)

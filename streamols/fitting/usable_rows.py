@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from streamols.errors import listing
 from streamols.models.model import Model
 from streamols.sources.batch import SourceBatch
+
+
+def no_row_is_usable(causes: Iterable[str]) -> str:
+    """The complaint of a run, or of a Beam job, that had rows and could use none."""
+    return f"no row is usable, so nothing was saved: {'; '.join(causes)}"
 
 
 class Usability:
@@ -58,4 +65,4 @@ class Usability:
             causes.append(f"{self._n_rows:,} had {cause}")
         if self._n_bad:
             causes.append(f"{self._n_bad:,} were bad, such as {self._first_fault}")
-        return f"no row is usable, so nothing was saved: {'; '.join(causes)}"
+        return no_row_is_usable(causes)

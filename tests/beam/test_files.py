@@ -251,3 +251,22 @@ def test_following_sets_aside_rows_with_no_usable_time(tmp_path, suffix):
     assert [reasons.count(cause) for cause in causes] == [1, 1, 1, 1]
     lines = sorted(row.line for row, _ in pairs if isinstance(row, Rejected))
     assert lines == [len(good) + at + (suffix == "csv") for at in (1, 2, 3, 4)]
+
+
+@pytest.mark.parametrize("follow", [None, "100ms"])
+def test_events_are_stamped_from_milliseconds(tmp_path, follow):
+    path = tmp_path / "a.csv"
+    path.write_text("x,t\n1,1700000000000\n2,1700000001500\n")
+    read = ReadEvents(path, ["x"], time="t", time_unit="ms", follow=follow)
+    stamps = beam.Map(lambda row, t=beam.DoFn.TimestampParam: (row["t"], float(t)))
+    found = run(lambda p: p | read | stamps).values
+    assert sorted(found) == [(1.7e12, 1.7e9), (1.7e12 + 1500, 1.7e9 + 1.5)]
+
+
+def test_a_time_unit_must_be_known_and_is_not_for_dates(tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text("x,t\n1,2024-01-31\n")
+    with pytest.raises(ValueError, match="time_unit must be one of"):
+        ReadEvents(path, ["x"], time="t", time_unit="days")
+    with pytest.raises(ValueError, match="holds dates"):
+        beam.Pipeline("FnApiRunner") | ReadEvents(path, ["x"], time="t", time_unit="ms")

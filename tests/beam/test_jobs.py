@@ -135,9 +135,16 @@ def test_a_job_with_only_bad_rows_leaves_its_output_alone(run_job, onto):
     Path("a.csv").write_text("x,y\n1,inf\n2,\n")
     one_accumulator(B).save("old")
     one_accumulator(B[:3]).save("new")
-    with pytest.raises(SystemExit, match=r"no row could be used: 'y' is missing; .* infinite"):
+    with pytest.raises(SystemExit, match=r"no row is usable.*: 'y' is missing; .* infinite"):
         run_job(batch_fit, f"--input a.csv --output new {onto}")
     assert so.load("new").nobs == 3
+
+
+def test_a_job_on_events_takes_a_time_unit(run_job, capfd):
+    pd.DataFrame(B).assign(t=1_700_000_000_000).to_csv("a.csv")
+    run_job(live_scoring, "--input a.csv --time t --time-unit ms --half-life 1h")
+    lines = list(map(json.loads, capfd.readouterr().out.splitlines()))
+    assert [line["time"][:19] for line in lines] == ["2023-11-14T22:13:20"] * 5
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.parquet"])

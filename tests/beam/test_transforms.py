@@ -82,7 +82,7 @@ def test_a_level_that_is_not_unicode_is_rejected():
     ],
 )
 def test_a_batch_job_with_no_usable_row_fails(windowed, elements, fit, cause):
-    with pytest.raises(ValueError, match=f"no row could be used: {cause}"):
+    with pytest.raises(ValueError, match=f"no row is usable.*: {cause}"):
         over(elements, after(fit, windowed))
 
 
@@ -212,5 +212,5 @@ def test_a_key_keeps_its_type_and_meets_its_other_spelling(windowed):
 
 @PATHS
 def test_a_misspelt_weight_fails_a_batch_job(windowed):
-    with pytest.raises(ValueError, match="no row could be used: 'size' is missing"):
+    with pytest.raises(ValueError, match=r"no row is usable.*: 'size' is missing"):
         over(B, after(FitGlobally("y", ["x"], weight="size"), windowed))

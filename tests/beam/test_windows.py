@@ -96,7 +96,11 @@ def test_a_stamped_block_must_hold_only_its_windows_rows(windows, count, per_sec
     start = 1_700_000_000
     block = pl.DataFrame(random_rows(30)).with_columns((pl.col("t") + start) * per_second)
     stamp = beam.Map(lambda block: TimestampedValue(block, start + 10))
-    fit = stamp | beam.WindowInto(windows) | FitGlobally("y", ["x"], time="t")
+    unit = "ms" if per_second == 1000 else None
+    if unit:
+        with pytest.raises(ValueError, match="name the unit with time_unit="):
+            over([block], stamp | beam.WindowInto(windows) | FitGlobally("y", ["x"], time="t"))
+    fit = stamp | beam.WindowInto(windows) | FitGlobally("y", ["x"], time="t", time_unit=unit)
     assert [acc.nobs for acc in over([block[:20]], fit).values] == [20] * count
     with pytest.raises(ValueError, match="belongs in another window"):
         over([block], fit)
