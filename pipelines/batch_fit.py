@@ -30,7 +30,9 @@ def build(pipeline, job):
     blocks = pipeline | ols.ReadBlocks(job.input, **job_flags.reader_arguments(job), **sizes)
     saved_half_life = None
     if job.onto:  # a wrong path stops the job at its launch
-        saved_half_life = ols.read_state(job.onto).description.half_life
+        saved = ols.read_state(job.onto)
+        job_flags.check_not_read(job, saved.ledger)
+        saved_half_life = saved.description.half_life
         blocks = (blocks, pipeline | ols.ReadState(job.onto)) | beam.Flatten()
     job_flags.check_times(job, saved_half_life)
     model = job_flags.model_arguments(job)

@@ -20,6 +20,7 @@ from streamols.sources.selection import HeaderIndex
 from streamols.sources.settings import Notation
 from streamols.sources.source_columns import as_text
 from streamols.sources.time_units import check_time_column
+from streamols.state.ledger import Ledger
 
 
 def duration(text: str) -> float:
@@ -155,3 +156,18 @@ def check_times(job: argparse.Namespace, saved_half_life: float | None = None) -
     reader = FileReader([job.time], **_notation(job))
     content, times = reader.first_values(patterns, job.time)
     check_time_column(description, content, times, flags.spell)
+
+
+def check_not_read(job: argparse.Namespace, ledger: Ledger) -> None:
+    """Refuse at launch an input that the command line has already read into the state.
+
+    Args:
+        job: The flags.
+        ledger: That of the state which the job continues.
+    """
+    reader = FileReader(job.features, **_notation(job))
+    if file := reader.first_already_read(job.input, ledger):
+        raise ValueError(
+            f"the state already holds rows of {file.name}, which would count twice; leave that "
+            "file out, or add only its new rows with streamols fit --state"
+        )

@@ -6,6 +6,7 @@ import copy
 import logging
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import fields
 from typing import TypedDict, Unpack
 
 import numpy as np
@@ -24,8 +25,9 @@ from streamols.sources.files.tail import Tail
 from streamols.sources.locate import file_source, find_files
 from streamols.sources.ranges import reject_out_of_range
 from streamols.sources.selection import ColumnContent, WantedColumns
-from streamols.sources.settings import Settings
+from streamols.sources.settings import Notation, Settings
 from streamols.sources.text.labels import as_keys
+from streamols.state.ledger import Ledger
 
 FileRow = dict[str, Hashable]
 
@@ -43,6 +45,9 @@ class NotationOptions(TypedDict, total=False):
     tables: str | None
     sheet: str | None
     spell: OptionSpelling
+
+
+_OPTIONS = {"spell", *(field.name for field in fields(Notation))}
 
 
 def _as_reader_argument(option: str, value: object = None) -> str:
@@ -74,7 +79,7 @@ class FileReader:
     def __init__(
         self, columns: Names, text: Names = (), **notation: Unpack[NotationOptions]
     ) -> None:
-        if unknown := notation.keys() - NotationOptions.__optional_keys__:
+        if unknown := notation.keys() - _OPTIONS:
             raise TypeError(f"there is no option {min(unknown)!r}")
         notation.setdefault("spell", _as_reader_argument)
         settings = Settings(**notation, keep_bad_rows=True)
@@ -92,6 +97,17 @@ class FileReader:
     def find(self, patterns: Iterable[str]) -> list[FileStatus]:
         """The files that the patterns match, each once."""
         return find_files(patterns, self._access)
+
+    def first_already_read(self, patterns: Iterable[str], ledger: Ledger) -> FileStatus | None:
+        """The first of the matching files that has rows which the ledger covers."""
+        if not ledger.files:
+            return None
+        for file in self.find(patterns):
+            with naming_file(file.path):
+                stored = file_source(file, self._access).stored()
+                if any(map(stored.repeats, ledger.files.values())):
+                    return file
+        return None
 
     def split(self, file: FileStatus, piece_bytes: int | None) -> list[Piece]:
         with naming_file(file.path):

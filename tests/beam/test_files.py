@@ -13,8 +13,9 @@ import pytest
 
 import streamols as so
 from streamols.beam import FitGlobally, FitPerKey, ReadBlocks, ReadEvents, Rejected
-from streamols.beam.reader import FileReader
+from streamols.beam.reader import FileReader, NotationOptions
 from streamols.sources.files.pieces import numbered
+from streamols.sources.settings import Notation
 from tests.beam.support import B_FIT, B, assert_same_fit, one_accumulator, random_rows, run
 
 CSV = "x,y\n1,2\n2,4\n3,5\n4,4\n5,5\n"
@@ -270,3 +271,7 @@ def test_a_time_unit_must_be_known_and_is_not_for_dates(tmp_path):
         ReadEvents(path, ["x"], time="t", time_unit="days")
     with pytest.raises(ValueError, match="holds dates"):
         beam.Pipeline("FnApiRunner") | ReadEvents(path, ["x"], time="t", time_unit="ms")
+
+
+def test_the_readers_type_hints_name_every_option_of_notation():
+    assert NotationOptions.__optional_keys__ == {"spell", *vars(Notation())}

@@ -140,6 +140,27 @@ def test_a_job_with_only_bad_rows_leaves_its_output_alone(run_job, onto):
     assert so.load("new").nobs == 3
 
 
+@pytest.mark.parametrize("name", ["a.csv", "moved.csv", "grown.csv", "a.parquet"])
+def test_a_file_that_the_state_has_read_is_refused(run_job, name):
+    pd.DataFrame(B).to_parquet("a.parquet")
+    pd.DataFrame(B).to_csv("a.csv", index=False)
+    assert not cli.run(["fit", "a.csv", "a.parquet", "-y", "y", "-x", "x", "--state", "old"])
+    Path("moved.csv").write_text(Path("a.csv").read_text())
+    Path("grown.csv").write_text(Path("a.csv").read_text() + "6,7\n")
+    Path("b.csv").write_text("x,y\n8,9\n")
+    with pytest.raises(SystemExit, match=f"already holds rows of {name}"):
+        run_job(batch_fit, f"--input b.csv {name} --onto old --output new")
+    assert not Path("new").exists()
+
+
+def test_new_rows_at_a_path_that_the_state_has_read_are_taken(run_job):
+    pd.DataFrame(B).to_csv("a.csv", index=False)
+    assert not cli.run(["fit", "a.csv", "-y", "y", "-x", "x", "--state", "old"])
+    Path("a.csv").write_text("x,y\n8,9\n")
+    run_job(batch_fit, "--input a.csv --onto old --output new")
+    assert so.load("new").nobs == 6
+
+
 def test_a_job_on_events_takes_a_time_unit(run_job, capfd):
     pd.DataFrame(B).assign(t=1_700_000_000_000).to_csv("a.csv")
     run_job(live_scoring, "--input a.csv --time t --time-unit ms --half-life 1h")

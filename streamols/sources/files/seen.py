@@ -81,6 +81,13 @@ class StoredFile:
             return False
         return self.version(mark.size) in mark.versions
 
+    def repeats(self, mark: FileMark) -> bool:
+        """Whether reading the whole file would count again some rows that the mark covers."""
+        if not (mark.has_rows and mark.resembles(self.head, is_whole=True)):
+            return False
+        was_read_here = mark.path == self.path and not mark.is_displaced
+        return was_read_here or self.continues(mark) or self.is_earlier_version(mark)
+
     def is_copy(self, mark: FileMark) -> bool:
         """Whether a file that continues a mark stands for that file, though both exist.
 
