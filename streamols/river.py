@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 from river import base
 
 from streamols.data.column import library_of
+from streamols.data.names import Names, name_list
 from streamols.data.spans import Span, Unit, has_unit, window_lengths
 from streamols.errors import StateError
 from streamols.kernels.limits import LARGEST_VALUE
@@ -27,7 +28,8 @@ if TYPE_CHECKING:
     from river import proba
 
 
-_FIXED_OPTIONS = ("half_life", "window", "intercept")  # they shape the sums
+# These shape the sums.
+_FIXED_OPTIONS = ("half_life", "window", "intercept", "formula", "categories")
 
 
 def _series_like(X: Any, values: Any) -> Any:
@@ -39,25 +41,38 @@ def _series_like(X: Any, values: Any) -> Any:
 
 
 class _LeastSquares(base.Estimator):
+    formula: str | None = None
+    categories: list[Hashable] | None = None
+
     def __init__(
         self,
         ridge: float = 0.0,
         half_life: Span | None = None,
         window: int | Span | None = None,
         intercept: bool = True,
+        formula: str | None = None,
+        categories: Names | None = None,
     ) -> None:
-        self.ridge, self.half_life, self.window, self.intercept = (
-            ridge,
-            half_life,
-            window,
-            intercept,
-        )
-        options: dict[str, Any] = {"sparse": True, "half_life": half_life, "intercept": intercept}
+        self.ridge = ridge
+        self.half_life = half_life
+        self.window = window
+        self.intercept = intercept
+        self.formula = formula
+        self.categories = list(name_list(categories or ())) or None  # river cannot clone ()
+        options: dict[str, Any] = {
+            "formula": formula,
+            "sparse": formula is None,
+            "categories": self.categories or (),
+            "half_life": half_life,
+            "intercept": intercept,
+        }
         if window is not None and not has_unit(window):
             window_lengths(cast(int, window), None, "window")  # so that an error names this option
         if window is not None:
             options["duration" if has_unit(window) else "size"] = window
         self._hold(Accumulator(**options) if window is None else Window(**options))
+        if self._state.description.computes_targets:
+            raise ValueError("river passes y apart, so write the formula with no left side")
 
     @property
     def _mutable_attributes(self) -> set[str]:
@@ -108,8 +123,9 @@ class _LeastSquares(base.Estimator):
     def from_state(cls, state: SingleModel | FilePath, ridge: float = 0.0) -> Self:
         """Go on from an `Accumulator` or `Window`, or from a file that one was saved to.
 
-        The state is copied and becomes sparse, as river's rows are. If it was built with a list of
-        features, other keys are still ignored.
+        The state is copied and, unless it has a formula, becomes sparse, as river's rows are. If it
+        was built with a list of features, other keys are still ignored. `y` and the predictions are
+        on the scale of a formula's left side.
         """
         held = state if isinstance(state, SingleModel) else load(state)
         if not isinstance(held, SingleModel):
@@ -120,7 +136,11 @@ class _LeastSquares(base.Estimator):
         window = None
         if isinstance(held, Window):
             window = held.size or timedelta(seconds=held.duration)
-        model = cls(ridge, half_life, window, held.description.intercept)
+        description = held.description
+        formula = description.formula.right_side if description.formula else None
+        model = cls(
+            ridge, half_life, window, description.intercept, formula, description.categories
+        )
         model._hold(held.as_sparse())
         return model
 
@@ -194,6 +214,10 @@ class OLSRegressor(_LeastSquares, base.Regressor):
         Use only the last so many events or, for "7d" or a timedelta, those within that time of `t`.
     intercept
         Whether to fit a constant term.
+    formula
+        The terms, as a formula with no left side: "log(miles) * borough + C(hour)".
+    categories
+        Features to treat as categories even though they hold numbers.
 
     Examples
     --------

@@ -12,7 +12,7 @@ import numpy as np
 from streamols.analyses.model_state import snapshot_of
 from streamols.data.names import Names, name_list
 from streamols.data.table import new_frame
-from streamols.estimators.design import design_of
+from streamols.estimators.design_choice import design_of
 from streamols.estimators.estimate import Estimate
 from streamols.estimators.least_squares import least_squares
 from streamols.estimators.net_problem import NetProblem

@@ -11,7 +11,7 @@ import numpy as np
 from streamols.analyses.model_state import state_of
 from streamols.data.names import Names
 from streamols.data.table import new_frame
-from streamols.estimators.design import design_of
+from streamols.estimators.design_choice import design_of
 from streamols.estimators.net_problem import NetProblem
 from streamols.models.single import SingleModel
 from streamols.results.fit import Fit

@@ -10,7 +10,8 @@ from streamols.data.method import Method
 from streamols.data.names import Names
 from streamols.data.screen import naming_errors
 from streamols.errors import as_argument
-from streamols.estimators.design import Design, Reference, design_of
+from streamols.estimators.design import Design, Reference
+from streamols.estimators.design_choice import design_of
 from streamols.estimators.effects import GroupEffects
 from streamols.estimators.estimate import Estimate, Estimator
 from streamols.estimators.least_squares import least_squares, solve_state

@@ -5,10 +5,8 @@ from collections.abc import Hashable
 from streamols.analyses.model_state import state_of
 from streamols.data.method import Method
 from streamols.data.names import Names, name_list
-from streamols.errors import listing
-from streamols.estimators.design import Reference, design_of
-from streamols.estimators.instruments import TwoStages
-from streamols.inference.compatibility import check_estimator, covariance_kind, refuse_decay
+from streamols.estimators.design import Reference
+from streamols.estimators.instruments import solve_with_instruments
 from streamols.models.single import SingleModel
 from streamols.results.fit import Fit
 
@@ -42,30 +40,10 @@ def iv(
     >>> round(so.iv(acc, endogenous=["x"], instruments=["z"]).coef["x"], 12)
     2.0
     """
-    state = state_of(acc)
-    description = state.schema.description
-    method = Method(cov=cov)
-    refuse_decay(description, "two-stage least squares")
-    check_estimator(method, description)
-    endogenous = name_list(endogenous)
-    instruments = name_list(instruments)
-    if features is None:
-        everything = design_of(state, None, target).features
-        features = [name for name in everything if name not in instruments]
-    chosen = list(dict.fromkeys([*name_list(features), *endogenous]))
-    if both := [name for name in instruments if name in chosen]:
-        raise ValueError(f"{listing(both)} cannot be both an instrument and a feature of the model")
-    if not endogenous or any(name in state.schema.level_columns for name in endogenous):
-        raise ValueError(
-            "endogenous must name one or more numeric features; code a category as 0 and 1"
-        )
-    stages = TwoStages(
-        state,
-        features=chosen,
-        endogenous=endogenous,
-        instruments=instruments,
-        target=target,
+    method = Method(
         reference=reference or {},
-        kind=covariance_kind(method, description),
+        cov=cov,
+        endogenous=name_list(endogenous),
+        instruments=name_list(instruments),
     )
-    return Fit(stages.estimate())
+    return Fit(solve_with_instruments(state_of(acc), method, features, target))

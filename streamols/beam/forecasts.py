@@ -72,7 +72,7 @@ class _KeyRows(ScreenFn):
         try:
             if self._is_live:
                 check_not_ahead(float(timestamp), None)
-            (key, _), cells = self._check(pair_key, row, timestamp)
+            (key, _, _), cells = self._check(pair_key, row, timestamp)
         except DataError as error:
             yield self._reject_row(pair_key, row, error)
             return

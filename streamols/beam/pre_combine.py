@@ -162,11 +162,11 @@ class ScreenEach(_PreCombine):
             yield from self._take_many(pair_key, value, timestamp)
             return
         try:
-            (key, lacking), cells = self._check(pair_key, row, timestamp)
+            (key, lacking, passes), cells = self._check(pair_key, row, timestamp)
         except DataError as error:
             yield self._reject_row(pair_key, row, error)
             return
-        if not self._has_used_a_row:
+        if passes and not self._has_used_a_row:
             yield from self._findings(key is not None and not lacking, lacking, key is None)
         if key is not None:
             yield self._for_combine(key, cells)

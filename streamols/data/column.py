@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import count
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -22,11 +23,15 @@ _PLAIN_OR_NONE = {*PLAIN_NUMBERS, type(None)}
 
 
 class Distinct(NamedTuple):
-    """Row i holds `values[codes[i]]`, or is missing if its code is -1."""
+    """Row i holds `values[codes[i]]`, or is missing if its code is -1.
+
+    `order` lists every level of an ordered categorical, whether or not a row has it.
+    """
 
     codes: np.ndarray
     values: list[Any]
     categorical: bool = False
+    order: Sequence[Any] = ()
 
 
 Values = np.ndarray | Distinct
@@ -125,7 +130,7 @@ def from_series(series: Series, exact: bool) -> Values:
     dtype = series.dtype
     native = series.to_native()
     if dtype in (nw.Categorical, nw.Enum):
-        return _distinct_in_series(native, categorical=True)
+        return _distinct_in_series(native, categorical=True)._replace(order=_level_order(series))
     if dtype == nw.String and getattr(native, "dtype", None) != "object":
         return _distinct_in_series(native, categorical=False)
     if dtype in (nw.Int128, nw.UInt128):  # numpy has no such integers
@@ -137,6 +142,16 @@ def from_series(series: Series, exact: bool) -> Values:
         if values.dtype.kind != "O" or dtype.is_temporal() or dtype == nw.Decimal:
             return values
     return _objects(series)
+
+
+def _level_order(series: Series) -> Sequence[Any]:
+    import narwhals as nw
+
+    if isinstance(series.dtype, nw.Enum):
+        return series.dtype.categories
+    if library_of(series.to_native()) == "pyarrow" and series.to_native().type.ordered:
+        return series.cat.get_categories().to_list()
+    return ()
 
 
 def _objects(series: Series) -> np.ndarray:

@@ -16,7 +16,7 @@ from streamols.data.faults import STOP_AT_FIRST, FaultPolicy
 from streamols.data.schema import NUMERIC, TIME, ColumnType
 from streamols.data.spans import LAST_SECOND, Unit, check_datetimes_suit, not_in_seconds
 from streamols.data.table import Table
-from streamols.data.values import is_time, to_number
+from streamols.data.values import is_time, to_label, to_number
 from streamols.errors import DataError, LimitError
 from streamols.kernels.columns.rows import Column, column_of, columns_of
 
@@ -82,10 +82,13 @@ def time_column(
     return times
 
 
-def _feature_column(
+def feature_column(
     draft: Draft, name: Hashable, values: Values, start: int, policy: FaultPolicy
 ) -> np.ndarray:
+    """A feature's numbers, or the codes of its levels."""
     if isinstance(values, Distinct):
+        if values.order and draft.description.formula:
+            draft.order_levels(name, [to_label(level, name) for level in values.order])
         if values.categorical and values.values:
             draft.settle(name, ColumnType.CATEGORY, f"the level {values.values[0]!r}")
         return each_distinct(values, partial(draft.cell, name), start, policy)
@@ -118,5 +121,5 @@ def read_features(
             found[name] = in_place[at]
         else:
             values = table.column(at, start, stop, exact=kind is ColumnType.CATEGORY)
-            found[name] = column_of(_feature_column(draft, name, values, start, policy))
+            found[name] = column_of(feature_column(draft, name, values, start, policy))
     return found

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from streamols.data.description import Description
+from streamols.data.formula.terms import Need
 from streamols.kernels.pyobjects.fields import EventField, FieldReader
 
 # A row's cells by the name of their column.
@@ -28,7 +29,7 @@ def absent_cells(description: Description) -> dict[Hashable, float]:
         description.weight,
         description.time,
     }
-    return {name: 0.0 for name in description.columns if name not in required}
+    return {name: 0.0 for name in description.features or () if name not in required}
 
 
 def cells_of(row: RawRow, columns: Iterable[Hashable]) -> RawRow:
@@ -48,7 +49,10 @@ def table_of_dicts(
     dicts = [row if type(row) is dict else dict(row) for row in rows]  # the kernel reads no other
     absent = absent_cells(description)
     # Levels and keys are never read as floats, which would round long integers.
-    kept_as_given = {*description.categories, *description.keys}
+    kept_as_given = {name for name, need in description.column_needs.items() if need is Need.LABEL}
+    kept_as_given |= set(description.keys)
+    if description.formula:
+        kept_as_given |= set(description.formula.label_columns)
     numeric = [name for name in description.columns if name not in kept_as_given]
 
     def note_other_value(name: Hashable, value: object) -> float:

@@ -8,15 +8,17 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from streamols.data.description import Description
+from streamols.data.formula.terms import FactorKind
 from streamols.data.schema import (
     CATEGORICAL,
     INTERCEPT,
     NUMERIC,
     ColumnType,
+    Label,
     Schema,
     Target,
     label_of,
@@ -41,12 +43,15 @@ class Draft:
         self.column_types = schema.column_types
         self.levels = schema.levels
         self.timed = schema.timed
+        self.level_orders = schema.level_orders
         self._schema: Schema | None = schema  # None while there are changes that no schema has
 
     @property
     def schema(self) -> Schema:
         if self._schema is None:
-            self._schema = Schema(self.description, self.column_types, self.levels, self.timed)
+            self._schema = Schema(
+                self.description, self.column_types, self.levels, self.timed, self.level_orders
+            )
         return self._schema
 
     def _edit(self) -> None:
@@ -71,7 +76,7 @@ class Draft:
         why = " (the limit with robust=True)" if self.description.robust else ""
         raise LimitError(
             f"it takes the model past {most:,} columns, levels included{why}; "
-            "to fit one model for each of its values, use groups (so.Grouped, or --by)",
+            "to fit one model for each of its values, use groups, with it as their key",
             label_of(blamed),
         )
 
@@ -90,6 +95,23 @@ class Draft:
             held = ColumnType.CATEGORY if is_declared else ColumnType.UNKNOWN
             self.column_types[plain_name(name)] = held
         self.check_size(name)
+
+    def add_derived(self, names: Sequence[Hashable], held: ColumnType) -> None:
+        """Add whichever are new of some features that a formula works out from others."""
+        if new := [name for name in names if name not in self.column_types]:
+            self._edit()
+            self.column_types.update(dict.fromkeys(new, held))
+            self.check_size(new[-1])
+
+    def order_levels(self, name: Hashable, labels: Sequence[str]) -> None:
+        """Record the order of a formula's category. Of two orders the lesser wins, so that it does
+        not matter which came first.
+        """
+        order = tuple(labels[: self.description.most_columns])
+        is_first = name not in self.level_orders
+        if self.description.formula and (is_first or order < self.level_orders[name]):
+            self._edit()
+            self.level_orders = self.level_orders | {name: order}
 
     def match_features(self, names: Collection[Hashable]) -> None:
         """Take in the names of a row or a table, as the description allows."""
@@ -164,7 +186,7 @@ class Draft:
             remedy = "convert it, or list the column in categories"
             raise DataError(f"{example} is {mix}; {remedy}", name)
 
-    def code(self, name: Hashable, label: str) -> float:
+    def code(self, name: Hashable, label: Label) -> float:
         """A level's code, which is a new one if the level is."""
         if (name, label) not in self.levels:
             self._edit()
@@ -210,14 +232,14 @@ class Settled(Draft):
 class Lookup(Draft):
     """Reads data for a prediction. A level that is not among the `known` ones is NaN."""
 
-    def __init__(self, schema: Schema, known: Collection[tuple[Hashable, str]]) -> None:
+    def __init__(self, schema: Schema, known: Collection[tuple[Hashable, Label]]) -> None:
         super().__init__(schema)
         self._known = known
 
     def settle(self, name: Hashable, found: ColumnType, example: str) -> None:
         self._refuse_mix(name, found, example)
 
-    def code(self, name: Hashable, label: str) -> float:
+    def code(self, name: Hashable, label: Label) -> float:
         if (name, label) not in self._known:
             return math.nan
         return float(self.levels[name, label])
@@ -226,13 +248,26 @@ class Lookup(Draft):
 def first_schema(description: Description, *, numeric: bool = False) -> Schema:
     """A model's schema before any row. With `numeric`, only declared categories may hold text."""
     draft = Draft(Schema(description, timed=description.needs_time or None))
+    if description.awaits_columns:
+        return draft.schema
     draft.add_features(description.features or ())
+    for feature, factor in description.formula.features.items() if description.formula else ():
+        if factor.kind is not FactorKind.COLUMN:
+            is_numeric = factor.kind is FactorKind.NUMBERS
+            draft.settle(feature, ColumnType.NUMBER if is_numeric else ColumnType.CATEGORY, "")
     draft.match_targets(list(description.targets), whole=True)
     if numeric:
         for name in draft.schema.features:
-            if name not in description.categories:
+            if draft.column_types[name] is ColumnType.UNKNOWN:
                 draft.settle(name, ColumnType.NUMBER, "")
     return draft.schema
+
+
+def with_dot_explained(schema: Schema, columns: Iterable[Hashable]) -> Schema:
+    """The schema that a model takes on seeing the `columns` of its first rows."""
+    if not schema.description.awaits_columns:
+        return schema
+    return replace(first_schema(schema.description.with_dot(columns)), timed=schema.timed)
 
 
 def union(first: Schema, second: Schema) -> Schema:
@@ -240,7 +275,8 @@ def union(first: Schema, second: Schema) -> Schema:
     # Text is a category whether or not it was declared one.
     categories = [name for name in first.level_columns if name in second.level_columns]
     first.description.require_same_sums(second.description, categories)
-    if not first.description.sparse and first.is_fixed and second.is_fixed:
+    has_formula = first.description.formula is not None
+    if not (first.description.sparse or has_formula) and first.is_fixed and second.is_fixed:
         odd = [name for name in first.features if name not in second.column_types]
         odd += [name for name in second.features if name not in first.column_types]
         if odd:
@@ -252,7 +288,14 @@ def union(first: Schema, second: Schema) -> Schema:
         first = replace(first, description=second.description)
     draft = Draft(first)
     try:
-        draft.add_features([name for name in second.features if name not in first.column_types])
+        new = [name for name in second.features if name not in first.column_types]
+        if has_formula:
+            for name in new:
+                draft.add_derived([name], second.column_types[name])
+        else:
+            draft.add_features(new)
+        for name, labels in second.level_orders.items():
+            draft.order_levels(name, labels)
         draft.match_targets([target.name for target in second.targets], whole=True)
         for name in second.features:
             draft.settle(name, second.column_types[name], "a value of the other state")

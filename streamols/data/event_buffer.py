@@ -14,11 +14,12 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 
 from streamols.data.draft import Draft, Settled
-from streamols.data.roles import column_names
+from streamols.data.event_screen import IN_ROW, Event, RowSplitter, screen_event
+from streamols.data.formula.evaluator import calculation_to_learn
+from streamols.data.formula.programs import EventCalculation
+from streamols.data.roles import Roles, column_names
 from streamols.data.schema import NUMERIC, TIME, WEIGHT, ColumnType, Schema
-from streamols.data.screen import Event
 from streamols.data.spans import LAST_SECOND, Unit, check_datetimes_suit
-from streamols.data.table import Table
 from streamols.data.time_sizes import LEAST_CALENDAR_TIME
 from streamols.data.values import checked_number, is_time
 from streamols.errors import DataError
@@ -78,6 +79,7 @@ class Events(Generic[Held]):
     _table: np.ndarray
     _first_feature: int
     _ignores_strays: bool
+    _calculation: EventCalculation | None
     _all_numbers: bool
 
     def __init__(self, held: Held) -> None:
@@ -89,6 +91,9 @@ class Events(Generic[Held]):
         self.epoch = 0  # changes when the rows are cleared or the schema grows
         self.lock = threading.RLock()  # the model's own
         self._timed = False
+        self._splitter = RowSplitter(held.schema.description)
+        self._splits = self._splitter.is_needed
+        self._targets_in_row = False
         self._safe_size = held.schema.description.safe_size
         forgets = held.schema.description.time_span < math.inf
         self._safe_time = LEAST_CALENDAR_TIME if forgets else math.inf
@@ -104,29 +109,51 @@ class Events(Generic[Held]):
         """The quick path, for an event with nothing new in it. Says whether it took the event."""
         with self.lock:
             count = self.count
-            if count >= self._room or (t is None) is self._timed:
+            if count >= self._room:
                 return False
-            if type(x) is np.ndarray and x.ndim == 1 and x.dtype == float:
-                x = x.tolist()
             try:
+                if self._splits:
+                    if (parts := self._splitter.split(x, y, w, t)) is None:
+                        return True
+                    x, y, w, t = parts
+                is_timed = t is not None
+                if is_timed is not self._timed or (y is IN_ROW) is not self._targets_in_row:
+                    return False
+                if type(x) is np.ndarray and x.ndim == 1 and x.dtype == float:
+                    x = x.tolist()
                 is_read = self._read(
                     self.buffer, count, self._table, self._first_feature, self._ignores_strays,
-                    self._safe_size, x, y, w, 0.0 if t is None else t,
+                    self._safe_size, x, y, w, t if is_timed else 0.0,
                 )  # fmt: skip
             except DataError:  # which the careful path will raise again, if it is one
                 return False
             if not is_read:
                 return False
-            if t is not None and not (
+            if is_timed and not (
                 self._earliest_safe_time <= self.buffer.item(count, 1) <= self._safe_time
             ):
                 return False
             self.count = count + 1
             return True
 
-    def add_small_batch(self, X: Table, y: Table) -> bool:
+    def screen(self, x: Any, y: Any, w: Any, t: Any) -> Event | None:
+        """The careful path's reading of a row, or None if it fails the filter."""
+        if self._splitter.description is not self.schema.description:
+            self._splitter = RowSplitter(self.schema.description)
+        parts = self._splitter.split(x, y, w, t)
+        if parts is None:
+            return None
+        has_names = parts.y is not y or parts.w is not w or parts.t is not t
+        self._splits = self._splitter.is_needed or has_names
+        return screen_event(self.schema, *parts)
+
+    def add_small_batch(self, roles: Roles) -> bool:
         """The quick path for a few complete, unweighted rows of the same numbers as ever."""
         schema = self.schema
+        X = roles.features
+        y = roles.targets
+        if y is None or roles.weights or roles.times or schema.description.formula:
+            return False
         start = self.count
         stop = start + X.length
         if X.matrix is None or y.matrix is None or not start < stop <= CAPACITY:
@@ -182,6 +209,9 @@ class Events(Generic[Held]):
     def append(self, event: Event) -> None:
         schema = event.schema
         self.disarm()
+        if event.has_targets_in_row is not self._targets_in_row:
+            self._adopted = None
+            self._targets_in_row = event.has_targets_in_row
         if schema is not self._adopted or self.count == len(self.buffer):
             self._make_room(schema, self.count + 1)
         row = self.buffer[self.count]
@@ -191,9 +221,12 @@ class Events(Generic[Held]):
         for name, value in event.cells.items():
             row[self._slots[name]] = value
         self._timed = event.time is not None
-        self._read = event_reader.bind(
-            matrix=self.buffer, fields=self._table, first_feature=self._first_feature
-        )
+        if self._calculation is None:
+            self._read = event_reader.bind(
+                matrix=self.buffer, fields=self._table, first_feature=self._first_feature
+            )
+        else:
+            self._read = self._calculation.bind(self.buffer)
         epoch = self.epoch + (schema is not self.schema)
         self.schema, self.count, self.epoch = schema, self.count + 1, epoch
         self._room = len(self.buffer)
@@ -222,8 +255,21 @@ class Events(Generic[Held]):
         read_time = _own_time if Unit.OWN in schema.description.time_units else _number
         leading = [EventField(WEIGHT, _number, math.nan), EventField(TIME, read_time, math.nan)]
         targets = [EventField(target.name, _number, math.nan) for target in schema.targets]
-        self._fields = FieldReader(leading + targets + feature_fields(Settled(schema)))
-        self._table = self._fields.table
+        if schema.formula is None:
+            self._calculation = None
+            self._fields = FieldReader(leading + targets + feature_fields(Settled(schema)))
+            self._table = self._fields.table
+        else:
+            computed = (
+                [*schema.targets, *schema.features] if self._targets_in_row else schema.features
+            )
+            given = leading if self._targets_in_row else leading + targets
+            draft = Settled(schema)
+            self._calculation = EventCalculation(
+                calculation_to_learn(draft, computed), draft, given
+            )
+            self._table = self._calculation.table
+            self._first_feature = len(given)
         self._adopted = schema
 
     def rows(self) -> Rows:

@@ -1,10 +1,11 @@
 """Moving sums and stored rows from one schema to another."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 
 import numpy as np
 
-from streamols.data.schema import Schema
+from streamols.data.schema import ProductName, Schema
 
 
 def places_in(schema: Schema, other: Schema) -> tuple[np.ndarray, np.ndarray]:
@@ -37,20 +38,23 @@ def widened(schema: Schema, matrix: np.ndarray, older: Schema) -> np.ndarray:
 
 
 def narrowed(schema: Schema, matrix: np.ndarray) -> tuple[Schema, np.ndarray]:
-    """The schema of just the levels and sparse features that some rows have, and those rows."""
-    description = schema.description
-    is_kept = np.ones(matrix.shape[1], bool)
-    if description.sparse and description.features is None:
-        features = set(schema.features)
-        for at, name in enumerate(schema.inputs):
-            is_kept[at] = name not in features or matrix[:, at].any()
-    kept = {name for name, keep in zip(schema.inputs, is_kept, strict=False) if keep}
-    column_types = {name: held for name, held in schema.column_types.items() if name in kept}
-
+    """The schema of only the levels, cells and sparse features that some rows have; the rows."""
     codes = matrix[:, len(schema.numbers) : len(schema.inputs)]
     has_level = codes > 0
     old_codes = np.union1d(codes[has_level], [0])
     codes[has_level] = np.searchsorted(old_codes, codes[has_level])
     new_codes = {old: new for new, old in enumerate(old_codes.tolist())}
     levels = {level: new_codes[code] for level, code in schema.levels.items() if code in new_codes}
-    return Schema(description, column_types, levels, schema.timed), matrix[:, is_kept]
+
+    description = schema.description
+    may_go = set(schema.features if description.sparse and description.features is None else ())
+    labels = {label for _, label in levels}
+    is_kept = np.ones(matrix.shape[1], bool)
+    for at, name in enumerate(schema.inputs):
+        if isinstance(name, ProductName):
+            is_kept[at] = labels.issuperset(name.cell)
+        elif name in may_go:
+            is_kept[at] = matrix[:, at].any()
+    kept = {name for name, keep in zip(schema.inputs, is_kept, strict=False) if keep}
+    column_types = {name: held for name, held in schema.column_types.items() if name in kept}
+    return replace(schema, column_types=column_types, levels=levels), matrix[:, is_kept]

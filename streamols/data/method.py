@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,8 @@ class Method:
     cov: str | None = None
     cluster: str | None = None
     absorb: str | None = None
-    endogenous: tuple[str, ...] = ()
-    instruments: tuple[str, ...] = ()
+    endogenous: tuple[Any, ...] = ()
+    instruments: tuple[Any, ...] = ()
 
     level: float = 0.95
     tests: tuple[str, ...] = ()

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from typing import NamedTuple
+from collections.abc import Container, Hashable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamols.data.description import Description
-from streamols.data.names import positional_names
+from streamols.data.formula.terms import FactorKind
+from streamols.data.names import name_list, positional_names
 from streamols.data.schema import TIME, WEIGHT, Schema
 from streamols.data.table import ColumnLike, Table, TableLike, shared_index
 from streamols.data.values import to_number
 from streamols.errors import DataError
+
+NEEDS_Y = "this model does not know the name of its target, so it needs y"
 
 
 def parallel_table(
@@ -41,57 +44,126 @@ def key_table(keys: TableLike, length: int) -> Table:
 
 
 class Roles(NamedTuple):
-    """Tables of one length, whose rows match by position."""
+    """Tables of one length, whose rows match by position.
+
+    Attributes:
+        features: For a model with a formula, the raw rows.
+        targets: None if a formula works them out.
+        raw: The table that a filter reads.
+        ticks: How many of the numbers in `times` make a second, or a unit of the model's own.
+        row_numbers: Of these rows among those given, if they are only some.
+    """
 
     features: Table
-    targets: Table
+    targets: Table | None
     weights: Table | None = None
     times: Table | None = None
     keys: Table | None = None
+    raw: Table | None = None
+    ticks: float = 1.0
+    row_numbers: np.ndarray | None = None
 
     @classmethod
     def of(
         cls,
+        description: Description,
         X: TableLike,
-        y: TableLike,
+        y: TableLike | None = None,
         w: ColumnLike | float | None = None,
         t: ColumnLike | float | None = None,
         keys: TableLike | None = None,
     ) -> Roles:
-        """From the parts, given one by one."""
-        features = Table(X, "X")
-        length = features.length
-        roles = cls(
-            features,
-            parallel_table(y, "y", length, single=False),
-            None if w is None else parallel_table(w, WEIGHT, length),
-            None if t is None else parallel_table(t, TIME, length),
-            None if keys is None else key_table(keys, length),
-        )
-        shared_index(dict(zip(("X", "y", WEIGHT, TIME, "keys"), roles, strict=True)))
-        return roles
+        """From parts that are each given, or named as columns of X, or left to the description."""
+        table = Table(X, "X")
+        names = table.names or []
+        if y is None and not description.reads_raw_rows:
+            raise DataError(NEEDS_Y)
+        if y is not None:
+            check_y_may_be_given(description, names)
+        is_raw = y is None or _names_in(table, y, "y") is not None
+        if w is None and reads_own_column(description, description.weight, names, is_raw):
+            w = ColumnNames([description.weight])
+        if t is None and reads_own_column(description, description.time, names, is_raw):
+            t = ColumnNames([description.time])
+        if y is None and not description.computes_targets:
+            y = ColumnNames(description.targets)
+
+        parts = {"y": y, WEIGHT: w, TIME: t, "keys": keys}
+        named = {what: _names_in(table, given, what) for what, given in parts.items()}
+        tables = {what: _part(table, given, named[what], what) for what, given in parts.items()}
+        shared_index({"X": table, **tables})
+        features = table
+        taken = {name for columns in named.values() for name in columns or ()}
+        if taken and (description.features is None or description.awaits_columns):
+            features = table.select([name for name in names if name not in taken])
+        ticks = description.ticks_per_second if named[TIME] == (description.time,) else 1.0
+        targets, weights, times, key_columns = tables.values()
+        return cls(features, targets, weights, times, key_columns, table, ticks)
 
     @classmethod
     def of_raw_rows(cls, description: Description, data: TableLike) -> Roles:
         """From one table that has every column which the description names."""
-        if not description.reads_raw_rows:
-            raise ValueError("this model does not know the name of its target, so it needs y")
-        table = Table(data, "the table")
-
-        def column(name: Hashable) -> Table | None:
-            return None if name is None else table.select([name])
-
-        return cls(
-            table.select(description.features or (), sparse=description.sparse),
-            table.select(description.targets),
-            column(description.weight),
-            column(description.time),
-            table.select(description.keys) if description.keys else None,
-        )
+        return cls.of(description, data, keys=ColumnNames(description.keys) or None)
 
     @property
     def length(self) -> int:
         return self.features.length
+
+    def take(self, rows: np.ndarray) -> Roles:
+        """Some rows, by number."""
+        parts: list[Any] = [part.take(rows) if isinstance(part, Table) else part for part in self]
+        return Roles(*parts)._replace(row_numbers=rows)
+
+
+class ColumnNames(tuple[Hashable, ...]):
+    """The names of some columns of X, as opposed to values."""
+
+
+def _names_in(table: Table, given: object, what: str) -> tuple[Hashable, ...] | None:
+    """The columns that a part names, or None if it is values."""
+    if isinstance(given, str | ColumnNames):
+        return name_list(given)
+    if not (isinstance(given, list | tuple) and given and table.names):
+        return None
+    if what == "keys" and len(given) == table.length:  # keys may well be text
+        return None
+    are_names = all(type(name) is str and name in table.names for name in given)
+    return name_list(given) if are_names else None
+
+
+def _part(table: Table, given: Any, names: tuple[Hashable, ...] | None, what: str) -> Table | None:
+    if names is not None:
+        if table.names is None:
+            raise DataError(
+                f"{what} is the column {names[0]!r}, but the columns of X have no names"
+            )
+        return table.select(names)
+    if given is None:
+        return None
+    if what == "keys":
+        return key_table(given, table.length)
+    return parallel_table(given, what, table.length, single=what != "y")
+
+
+def reads_own_column(
+    description: Description, name: Hashable, present: Container[Hashable], is_raw: bool
+) -> bool:
+    """Whether rows that were given no weight, or no time, take it from the model's column `name`.
+
+    The exception is a model of raw rows that is given X and y apart, with no such column in X.
+    """
+    if name is None:
+        return False
+    return is_raw or name in present or bool(description.formula) or not description.targets
+
+
+def check_y_may_be_given(description: Description, present: Container[Hashable]) -> None:
+    """A `y` is on the scale of the formula's left side. That is too easily forgotten to allow where
+    the row could give the left side itself.
+    """
+    for target in description.formula.targets if description.formula else ():
+        if target.kind is not FactorKind.COLUMN and all(name in present for name in target.columns):
+            raise DataError(f"the formula works out {target.name} from the row, so leave y out")
 
 
 def feature_names(schema: Schema, width: int) -> list[Hashable]:

@@ -1,24 +1,29 @@
 """The screen for raw rows that must be judged one at a time, with no memory of the others."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import NamedTuple
 
-from streamols.data.description import TICKS_PER_SECOND, Description
+from streamols.data.description import Description
 from streamols.data.dict_rows import RawRow, absent_cells, table_of_dicts
 from streamols.data.draft import Draft, first_schema
+from streamols.data.event_screen import (
+    IN_ROW,
+    Event,
+    RowParts,
+    event_time,
+    key_in_row,
+    screen_event,
+    time_in_column,
+)
+from streamols.data.formula.evaluator import TermValues
+from streamols.data.formula.row_filter import EventFilter
 from streamols.data.keys import plain_key
 from streamols.data.roles import Roles
 from streamols.data.schema import TIME, WEIGHT, Schema, label_of
-from streamols.data.screen import (
-    AHEAD_OF_THE_CLOCK,
-    Event,
-    event_time,
-    own_name,
-    screen,
-    screen_event,
-)
-from streamols.data.values import is_missing, is_time, latest_live_time, to_label, to_number
+from streamols.data.screen import AHEAD_OF_THE_CLOCK, own_name, screen
+from streamols.data.values import is_missing, latest_live_time, to_label, to_number
 from streamols.errors import DataError
 
 
@@ -27,6 +32,8 @@ def settled_schema(description: Description) -> Schema:
 
     Only the declared categories may hold text, and rows have times if a column is named for them.
     """
+    if description.awaits_columns:
+        raise ValueError("name the terms in place of '.', since each worker sees only some rows")
     draft = Draft(first_schema(description, numeric=True))
     draft.match_clock(description.time is not None)
     return draft.schema
@@ -38,25 +45,18 @@ def check_not_ahead(time: float, column: Hashable) -> None:
         raise DataError(AHEAD_OF_THE_CLOCK, column)
 
 
-class RowParts(NamedTuple):
-    """A raw row as the arguments of a model's `update`."""
-
-    x: RawRow
-    y: RawRow
-    w: object
-    t: object
-
-
 class Verdict(NamedTuple):
     """What the screen found in a good row.
 
     Attributes:
         key: Its key; () if the model has no key columns, and None if the row lacks it.
         lacking: The columns for want of which it counts as missing.
+        passes: Whether it passes the model's filter. If not, nothing else was read from it.
     """
 
     key: Hashable
     lacking: list[Hashable]
+    passes: bool = True
 
 
 class RowScreen:
@@ -68,7 +68,7 @@ class RowScreen:
 
     >>> rows = RowScreen(Description.checked(["x"]).with_columns("y", keys="shop"))
     >>> rows.check({"shop": 7.0, "y": 1})
-    Verdict(key=7, lacking=['x'])
+    Verdict(key=7, lacking=['x'], passes=True)
     """
 
     def __init__(self, description: Description, *, live: bool = False) -> None:
@@ -79,17 +79,36 @@ class RowScreen:
         self._features = [(name, absent.get(name)) for name in description.features or ()]
         numeric = map(label_of, self.schema.numbers)
         self._numbers = [(name, absent.get(name)) for name in numeric]
+        self._labels: Sequence[Hashable] = description.categories
+        self._filter = description.where and EventFilter(description.where, description)
+        self._terms = None
+        if description.formula:
+            self._terms = TermValues(self.schema)
+            self._labels = [*description.categories, *description.formula.label_columns]
+            self._numbers = [(name, None) for name in description.targets]
+            if description.computes_targets:
+                self._numbers = []
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return partial(RowScreen, live=self._live), (self._description,)
 
     def parts(self, row: RawRow) -> RowParts:
+        """A raw row as the arguments of its model's `update`."""
         description = self._description
-        x = {name: row.get(name, default) for name, default in self._features}
-        y = {name: row.get(name) for name in description.targets}
+        x = row
+        if not description.formula:
+            x = {name: row.get(name, default) for name, default in self._features}
+            if description.where:  # which the model applies again
+                x = row | x
+        y = IN_ROW if description.computes_targets else {n: row.get(n) for n in description.targets}
         w = 1.0 if description.weight is None else row.get(description.weight)
         return RowParts(x, y, w, self._time_of(row))
 
     def check(self, row: RawRow) -> Verdict:
         """Raise `DataError` if the row is bad."""
         try:
+            if self._filter and not self._filter.passes(row):
+                return Verdict(None, [], passes=False)
             key = self._key_of(row)
             if self._is_ordinary(row):
                 return Verdict(key, [])
@@ -114,11 +133,13 @@ class RowScreen:
             time = event_time(description, self._time_of(row))
             if self._live and time > latest_live_time():
                 return False
-        for name in description.categories:
+        for name in self._labels:
             if is_missing(row.get(name)):
                 return False
             to_label(row[name], name)
         numbers = [to_number(row.get(name, default), name) for name, default in self._numbers]
+        if self._terms:
+            numbers += self._terms.of(row)
         # A missing value makes this NaN, which is not under any limit.
         size = math.hypot(weight, time, *numbers)
         return weight >= 0.0 and size < description.safe_size
@@ -127,18 +148,11 @@ class RowScreen:
         description = self._description
         if description.time is None:
             return None
-        time = row.get(description.time)
-        if is_time(time):
-            return time
-        return to_number(time, description.time) / TICKS_PER_SECOND[description.time_unit or "s"]
+        return time_in_column(description, description.time, row.get(description.time))
 
     def _key_of(self, row: RawRow) -> Hashable:
         names = self._description.keys
-        if not names:
-            return ()
-        if len(names) == 1:
-            return plain_key(row.get(names[0]))
-        return plain_key(tuple(map(row.get, names)))
+        return plain_key(key_in_row(row, names)) if names else ()
 
     def _has_enormous_value(self, event: Event) -> bool:
         values = [event.weight, *event.cells.values()]
@@ -153,9 +167,11 @@ class RowScreen:
     def _lacking(self, event: Event) -> list[Hashable]:
         if event.weight == 0.0:  # such a row is left out on purpose
             return []
-        values = [*event.cells.items(), (WEIGHT, event.weight), (TIME, event.time or 0.0)]
+        labels = dict(zip(event.schema.inputs, event.schema.missing_labels, strict=False))
+        values = [(labels[name], value) for name, value in event.cells.items()]
+        values += [(WEIGHT, event.weight), (TIME, event.time or 0.0)]
         return [
-            own_name(label_of(name), self._description)
-            for name, value in values
-            if math.isnan(value)
+            own_name(label, self._description)
+            for label, value in values
+            if label is not None and math.isnan(value)
         ]

@@ -9,8 +9,10 @@ import enum
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
 from streamols.data.description import Description
+from streamols.data.formula.terms import Formula, FormulaFactor
 from streamols.kernels.gram.accumulate import Shape
 
 INTERCEPT = "Intercept"
@@ -43,7 +45,23 @@ class Target:
         return "y" if self.name is None else self.name
 
 
+# One level of each category in an interaction.
+Cell = tuple[str, ...]
+# A level's label. An interaction of categories alone has cells for its levels.
+Label = str | Cell
+
+
+class ProductName(NamedTuple):
+    """The name of one numeric feature of an interaction. See `formula.interactions`."""
+
+    term: str
+    places: tuple[int, ...]
+    cell: Cell
+
+
 def label_of(name: Hashable) -> Hashable:
+    if isinstance(name, ProductName):
+        return name.term
     return name.label if isinstance(name, Target) else name
 
 
@@ -55,12 +73,19 @@ class Schema:
         column_types: The features and the targets, in order of arrival.
         levels: The code of each (feature, label), counted from 1 in order of arrival.
         timed: Whether rows come with times, where that must not change; else None.
+        level_orders: For a formula's ordered categoricals, the order of their labels.
     """
 
     description: Description
     column_types: dict[Hashable, ColumnType] = field(default_factory=dict)
-    levels: dict[tuple[Hashable, str], int] = field(default_factory=dict)
+    levels: dict[tuple[Hashable, Label], int] = field(default_factory=dict)
     timed: bool | None = None
+    level_orders: dict[Hashable, tuple[str, ...]] = field(default_factory=dict)
+
+    @property
+    def formula(self) -> Formula | None:
+        """The formula, once its columns are known."""
+        return None if self.description.awaits_columns else self.description.formula
 
     @cached_property
     def features(self) -> list[Hashable]:
@@ -86,14 +111,35 @@ class Schema:
         return [*map(label_of, self.inputs), WEIGHT, TIME]
 
     @cached_property
+    def factors(self) -> dict[Hashable, FormulaFactor]:
+        """The formula's factor behind each feature and target that is not an interaction's."""
+        if self.formula is None:
+            return {}
+        targets = [(Target(factor.name), factor) for factor in self.formula.targets]
+        return dict([*self.formula.features.items(), *targets])
+
+    @cached_property
+    def missing_labels(self) -> list[Hashable]:
+        """What to blame where each input is missing; None if another input says the same."""
+        if self.formula is None:
+            return self.input_labels
+        labels: list[Hashable] = []
+        for name in self.inputs:
+            label = name.label if isinstance(name, Target) else None
+            if factor := self.factors.get(name):
+                label = factor.columns[0] if len(factor.columns) == 1 else factor.name
+            labels.append(None if label in labels else label)
+        return [*labels, WEIGHT, TIME]
+
+    @cached_property
     def columns(self) -> dict[Hashable, int]:
         """Each number's column in the sums."""
         return {name: at for at, name in enumerate(self.numbers, 1)}
 
     @cached_property
-    def level_columns(self) -> dict[Hashable, dict[str, int]]:
+    def level_columns(self) -> dict[Hashable, dict[Any, int]]:
         """For each category, each level's column in the sums."""
-        found: dict[Hashable, dict[str, int]] = {n: {} for n in self.inputs[len(self.numbers) :]}
+        found: dict[Hashable, dict[Any, int]] = {n: {} for n in self.inputs[len(self.numbers) :]}
         for (name, label), code in self.levels.items():
             found[name][label] = len(self.numbers) + code
         return found

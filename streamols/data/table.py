@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -31,6 +32,8 @@ TableLike: TypeAlias = "ColumnLike | IntoDataFrame | Mapping[Any, ColumnLike]"
 
 _SMALL_FRAME = 50_000  # cells; one copy of these beats a library call for each column
 
+_CELLS_IN_A_SLAB = 8_000_000
+
 
 class Table:
     """Columns of one length. `names` is None where they are known only by position.
@@ -46,6 +49,7 @@ class Table:
         self.index: Any = None
         self._columns: Any = None
         self._is_in_place = False
+        self._rows: np.ndarray | None = None  # of the columns, if it has only some of them
         library = "numpy" if type(data) is np.ndarray else library_of(data)
         if library in ("pandas", "polars", "pyarrow"):
             self._from_library(data, library, what)
@@ -134,10 +138,21 @@ class Table:
         part.length = self.length
         part.width = len(places)
         part._columns = [self._whole(at) for at in places.values()]
+        part._rows = self._rows
+        return part
+
+    def take(self, rows: np.ndarray) -> Table:
+        """Some rows by number. Each column's are copied only when they are read."""
+        part = copy.copy(self)
+        part.length = len(rows)
+        part.matrix = part.index = None
+        part._rows = rows if self._rows is None else self._rows[rows]
         return part
 
     def is_in_place(self) -> bool:
         """Whether reading it all at once is sure to copy nothing."""
+        if self._rows is not None:
+            return False
         if self.matrix is not None:
             return self.matrix.dtype in ELEMENT_TYPES
         if self.length * self.width <= _SMALL_FRAME or not hasattr(self._columns, "get_column"):
@@ -155,8 +170,19 @@ class Table:
     ) -> np.ndarray | Distinct:
         """Rows of one column. With `exact`, integers beside nulls are not rounded to floats."""
         whole = self._whole(at)
-        part = whole if start == 0 and (stop is None or stop >= self.length) else whole[start:stop]
+        if self._rows is not None:
+            part = whole[self._rows[start:stop]] if self.length else whole[:0]
+        elif start == 0 and (stop is None or stop >= self.length):
+            part = whole
+        else:
+            part = whole[start:stop]
         return part if isinstance(part, np.ndarray) else from_series(part, exact)
+
+
+def slabs(length: int, width: int) -> list[tuple[int, int]]:
+    """The start and stop of each stretch of rows that is small enough to copy."""
+    step = max(_CELLS_IN_A_SLAB // (width + 1), 8192)
+    return [(start, min(start + step, length)) for start in range(0, length, step)] or [(0, 0)]
 
 
 def shared_index(tables: Mapping[str, Table | None]) -> Any:

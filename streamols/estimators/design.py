@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import compress
+from typing import Self
 
 import numpy as np
 
-from streamols.data.names import Names, name_list
-from streamols.data.schema import INTERCEPT, Schema, Target, label_of
-from streamols.data.values import sorted_labels, to_label
-from streamols.errors import DataError, listing, suggestion
+from streamols.data.schema import Label, Schema, label_of
+from streamols.data.values import to_label
+from streamols.errors import suggestion
 from streamols.kernels.ldl.one_solve import Factor
 from streamols.kernels.limits import SMALLEST_SUM
 from streamols.state.gram import Gram
-from streamols.state.state import State
 from streamols.state.sums import Sums
 
 Reference = Mapping[Hashable, object] | None
@@ -45,7 +44,7 @@ class Design:
     owners: list[Hashable]
     labels: dict[Hashable, list[str]]
     references: dict[Hashable, str] = field(default_factory=dict)
-    seen: frozenset[tuple[Hashable, str]] = frozenset()
+    seen: frozenset[tuple[Hashable, Label]] = frozenset()
     complete: frozenset[Hashable] = frozenset()
 
     @property
@@ -60,6 +59,42 @@ class Design:
     @property
     def terms(self) -> tuple[str, ...]:
         return tuple(self.names[self.shown])
+
+    @property
+    def columns(self) -> list[Hashable]:
+        """The columns of a new row that a prediction reads."""
+        return [label_of(name) for name in self.features]
+
+    @property
+    def sources(self) -> list[Hashable]:
+        """For each term but the constant, the feature of the sums that gives its value."""
+        numbers = self.schema.numbers
+        columns = self.order[1:-1].tolist()
+        return [
+            numbers[column - 1] if column <= len(numbers) else owner
+            for column, owner in zip(columns, self.owners[1:], strict=True)
+        ]
+
+    @property
+    def numbers(self) -> list[Hashable]:
+        """The numeric ones among `sources`."""
+        return [name for name in self.sources if name in self.schema.columns]
+
+    @property
+    def categories(self) -> list[Hashable]:
+        """The features of the sums whose level must be known for a prediction."""
+        return list(self.labels)
+
+    def feature_called(self, name: Hashable) -> Hashable:
+        """The one among `features` that a user means, if it stands for a set of terms."""
+        return name if name in self.labels else None
+
+    def category_called(self, name: Hashable) -> Hashable:
+        """The one among `labels` that a user means."""
+        if name not in self.labels:
+            hint = suggestion(name, self.labels)
+            raise ValueError(f"reference names {name!r}, not a category of this fit{hint}")
+        return name
 
     def span(self, feature: Hashable) -> slice:
         """Where a feature's terms sit in `names`."""
@@ -82,8 +117,7 @@ class Design:
         """For each row of counts and of weights by column, which of `names` to leave out.
 
         These are the levels with no rows, and each category's reference. A category that some
-        sparse rows lack needs no reference: those rows are it. A level with next to no weight is
-        passed over as the reference, since the other levels would then add up to the constant.
+        sparse rows lack needs no reference: those rows are it.
         """
         counts = filled[:, self.order[:-1]]
         weights = weights[:, self.order[:-1]]
@@ -93,14 +127,10 @@ class Design:
         chosen = self._reference_places(reference)
         for feature, labels in self.labels.items():
             span = self.span(feature)
-            empty = (counts[:, span] <= 0.0) | (weights[:, span] <= SMALLEST_SUM)
-            out[:, span] = empty
-            is_slight = empty | (weights[:, span] < _SLIGHT * weights[:, :1])
+            out[:, span] = are_empty(counts, weights, span)
             if labels and not penalised:
                 complete = self._is_complete(span, counts, weights)
-                first = np.argmin(is_slight, axis=1)
-                if feature in chosen:
-                    first = np.where(is_slight[:, chosen[feature]], first, chosen[feature])
+                first = reference_among(counts, weights, span, chosen.get(feature))
                 out[slots, span.start + first] |= complete & has_constant
                 has_constant |= complete
         return out
@@ -113,10 +143,8 @@ class Design:
 
     def _reference_places(self, reference: Reference) -> dict[Hashable, int]:
         places = {}
-        for feature, level in (reference or {}).items():
-            if feature not in self.labels:
-                hint = suggestion(feature, self.labels)
-                raise ValueError(f"reference names {feature!r}, not a category of this fit{hint}")
+        for name, level in (reference or {}).items():
+            feature = self.category_called(name)
             label = to_label(level, feature)
             labels = self.labels[feature]
             if label not in labels:
@@ -135,7 +163,7 @@ class Design:
         counts = sums.filled[:, self.order[:-1]]
         weights = weights[:, self.order[:-1]]
         keep = ~unused[0]
-        present = (counts[0] > 0.0) & (weights[0] > SMALLEST_SUM)
+        present = ~are_empty(counts, weights, slice(None))[0]
         complete = [
             feature
             for feature in self.labels
@@ -150,98 +178,34 @@ class Design:
                     if not keep[at]:
                         references[feature] = label
         return replace(
-            self,
-            order=self.order[np.append(keep, True)],
-            names=[name for name, kept in zip(self.names, keep, strict=True) if kept],
-            owners=[owner for owner, kept in zip(self.owners, keep, strict=True) if kept],
+            self.keeping(keep),
             references=references,
             seen=frozenset(seen),
             complete=frozenset(complete),
         )
 
-
-def find_target(schema: Schema, target: Hashable) -> Hashable:
-    """The schema's name for a target, which may also be a numeric feature."""
-    labels = {known.label: known for known in schema.targets}
-    if target is None:
-        if len(labels) > 1:
-            raise ValueError(f"there are several targets; pass target= one of {listing(labels)}")
-        return schema.targets[0] if labels else Target()
-    if target in labels or target in schema.columns:
-        return labels.get(target, target)
-    if target in schema.column_types:
-        raise ValueError(f"{target!r} is a category, so it cannot be the target")
-    if not labels:
-        return Target(target)
-    raise ValueError(
-        f"unknown target {target!r}{suggestion(target, map(label_of, schema.numbers))}"
-    )
+    def keeping(self, keep: np.ndarray) -> Self:
+        """With only some of `names`."""
+        return replace(
+            self,
+            order=self.order[np.append(keep, True)],
+            names=list(compress(self.names, keep)),
+            owners=list(compress(self.owners, keep)),
+        )
 
 
-def _find_feature(schema: Schema, name: Hashable, target: Hashable) -> Hashable:
-    found = name if name in schema.column_types else Target(name)
-    if found not in schema.column_types:
-        raise ValueError(f"unknown feature {name!r}{suggestion(name, schema.features)}")
-    if found == target:
-        raise ValueError(f"{name!r} cannot be both a feature and the target")
-    return found
+def are_empty(counts: np.ndarray, weights: np.ndarray, levels: slice | list[int]) -> np.ndarray:
+    """For each row of counts and of weights by column, whether some levels have no rows."""
+    return (counts[:, levels] <= 0.0) | (weights[:, levels] <= SMALLEST_SUM)
 
 
-def choose_design(schema: Schema, features: Names | None = None, target: Hashable = None) -> Design:
-    """The design with every level of every chosen feature."""
-    outcome = find_target(schema, target)
-    if features is None or not schema.column_types:
-        chosen = [name for name in schema.features if name != outcome]
-        ordered = sorted(chosen, key=str) if schema.description.sparse else chosen
-    else:
-        chosen = [_find_feature(schema, name, outcome) for name in name_list(features)]
-        ordered = chosen
-    order = [0]
-    names = [INTERCEPT]
-    labels = {}
-    owners: list[Hashable] = [None]
-    for name in ordered:
-        if name in schema.columns:
-            order.append(schema.columns[name])
-            names.append(str(label_of(name)))
-            owners.append(name)
-        else:
-            labels[name] = sorted_labels(list(schema.level_columns[name]))
-            order += [schema.level_columns[name][label] for label in labels[name]]
-            names += [f"{name}[{label}]" for label in labels[name]]
-            owners += [name] * len(labels[name])
-    order.append(schema.columns.get(outcome, 0))  # with no rows yet, there is no target
-    design = Design(schema, chosen, outcome, np.array(order), names, owners, labels)
-    terms = design.terms
-    if len(set(terms)) < len(terms):
-        term = Counter(terms).most_common(1)[0][0]
-        raise DataError(f"two terms would both be called {term!r}; rename one column")
-    return design
+def reference_among(
+    counts: np.ndarray, weights: np.ndarray, levels: slice | list[int], chosen: int | None = None
+) -> np.ndarray:
+    """The place of the reference among some levels: the `chosen` one, or else the first.
 
-
-def design_of(
-    state: State,
-    features: Names | None = None,
-    target: Hashable = None,
-    reference: Reference = None,
-    *,
-    penalised: bool = False,
-    one_of_many: bool = False,
-) -> Design:
-    """The design for a state of one slot, once the state is seen to be fit to solve.
-
-    A group, as `one_of_many`, falls back to its first level if it lacks the reference.
+    A level with next to no weight is passed over, since the others would add up to the constant.
     """
-    state.check_scale()
-    state.check_clock()
-    design = choose_design(state.schema, features, target)
-    design = design.for_rows(state.sums, penalised=penalised, reference=reference)
-    if reference and not one_of_many:
-        for feature, level in reference.items():
-            label = to_label(level, feature)
-            was_passed_over = design.references.get(feature, label) != label
-            if (feature, label) not in design.seen or was_passed_over:
-                raise ValueError(
-                    f"the level {level!r} of {feature!r} has no rows, or next to no weight"
-                )
-    return design
+    is_slight = are_empty(counts, weights, levels) | (weights[:, levels] < _SLIGHT * weights[:, :1])
+    first = np.argmin(is_slight, axis=1)
+    return first if chosen is None else np.where(is_slight[:, chosen], first, chosen)

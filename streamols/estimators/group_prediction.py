@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamols.data.keys import Keys, KeySlots
-from streamols.estimators.design import Design
+from streamols.estimators.design import Design, are_empty
 from streamols.estimators.estimate import Estimate
 from streamols.estimators.keyed_inputs import KeyedInputs
 from streamols.estimators.new_rows import RowsLike
@@ -33,7 +33,7 @@ class GroupDesigns:
         design: The terms of all the groups together.
         gram: Their sums.
         dropped: Which of `design.names` a group leaves out: its references, and levels it lacks.
-        lacked: The second kind alone. A row that has such a level has no prediction.
+        lacked: By code, the levels that a group lacks. A row with one has no prediction.
         is_solvable: Whether a group has a fit at all.
     """
 
@@ -51,11 +51,12 @@ class GroupDesigns:
     ) -> GroupDesigns:
         """`dropped` has no rows if no group leaves anything out."""
         sums = state.sums
-        lacked = design.unused_levels(sums.filled, sums.diagonal, penalised=True)
+        lacked = are_empty(sums.filled, sums.diagonal, slice(len(state.schema.numbers), None))
+        lacked[:, 0] = False  # the code for no level
         is_solvable = (sums.counts.rows > 0) & ~state.too_tiny().any(axis=1)
         design = replace(design, seen=frozenset(state.schema.levels))
         if not len(dropped):
-            dropped = lacked
+            dropped = np.zeros((len(lacked), len(design.names)), bool)
         return cls(design, ridge, slots, sums.gram, dropped, lacked, is_solvable)
 
     def slots_of(self, keys: Keys) -> np.ndarray:
@@ -170,16 +171,12 @@ class GroupPrediction:
 
     def _with_lacked_levels(self, rows: _Sorted) -> np.ndarray:
         """The places in the matrix of the rows that have a level which their group lacks."""
-        terms = self._terms
-        levels = np.flatnonzero(terms.codes)
-        # The code 0 is for no level, and leads to the constant, which no group lacks.
-        term_of_code = np.zeros(len(self._groups.design.schema.levels) + 1, np.int64)
-        term_of_code[terms.codes[levels].astype(np.int64)] = levels
+        design = self._groups.design
+        first = len(design.numbers) + 1
         slots = np.repeat(rows.slots, np.diff(rows.edges))
         is_lacked = np.zeros(len(slots), bool)
-        for column in np.unique(terms.places[levels]):
-            codes = rows.matrix[: len(slots), column].astype(np.int64)
-            is_lacked |= self._groups.lacked[slots, term_of_code[codes]]
+        for codes in rows.matrix[: len(slots), first : first + len(design.categories)].T:
+            is_lacked |= self._groups.lacked[slots, codes.astype(np.int64)]
         return np.flatnonzero(is_lacked)
 
     def _variances(self, matrix: np.ndarray, slot: int, solve: SolveSlot, mean: bool) -> np.ndarray:

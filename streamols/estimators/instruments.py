@@ -6,9 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from streamols.data.method import Method
+from streamols.data.names import Names
 from streamols.data.schema import label_of
-from streamols.estimators.design import Design, design_of
+from streamols.errors import listing
+from streamols.estimators.design import Design
+from streamols.estimators.design_choice import choose_design, design_of, own_names
 from streamols.estimators.estimate import Estimate, Estimator, FirstStage
+from streamols.estimators.formula_design import numeric_feature
 from streamols.estimators.least_squares import (
     find_constant,
     least_squares,
@@ -16,7 +21,12 @@ from streamols.estimators.least_squares import (
     total_squares,
 )
 from streamols.inference import figures
-from streamols.inference.compatibility import ROBUST_KINDS
+from streamols.inference.compatibility import (
+    ROBUST_KINDS,
+    check_estimator,
+    covariance_kind,
+    refuse_decay,
+)
 from streamols.inference.covariance import Classical, Covariance, matrix_root
 from streamols.inference.hypotheses import wald_statistic
 from streamols.inference.regression import Regression
@@ -25,6 +35,48 @@ from streamols.inference.robust_kinds import small_sample_factor
 from streamols.kernels.ldl.doubled import Doubled
 from streamols.state.gram import Gram
 from streamols.state.state import State
+
+
+def solve_with_instruments(
+    state: State, method: Method, features: Names | None = None, target: Hashable = None
+) -> Estimate:
+    """Two-stage least squares, with a method's instruments, reference levels and errors."""
+    schema = state.schema
+    refuse_decay(schema.description, "two-stage least squares")
+    if method.ridge:
+        raise ValueError("ridge cannot be combined with instruments")
+    check_estimator(method, schema.description)
+    endogenous = own_names(schema, method.endogenous)
+    instruments = own_names(schema, method.instruments)
+    if features is None:
+        if schema.formula is None:
+            everything = design_of(state, None, target).features
+        else:
+            everything = [term.name for term in schema.formula.terms if term.name != target]
+        features = [name for name in everything if name not in instruments]
+    chosen = list(dict.fromkeys([*own_names(schema, features), *endogenous]))
+    if both := [name for name in instruments if name in chosen]:
+        raise ValueError(f"{listing(both)} cannot be both an instrument and a feature of the model")
+    if not endogenous or not all(_is_one_number(state, name) for name in endogenous):
+        raise ValueError(
+            "endogenous must name one or more numeric features; code a category as 0 and 1"
+        )
+    stages = TwoStages(
+        state,
+        features=chosen,
+        endogenous=endogenous,
+        instruments=instruments,
+        target=target,
+        reference=method.reference,
+        kind=covariance_kind(method, schema.description),
+    )
+    return stages.estimate()
+
+
+def _is_one_number(state: State, name: Hashable) -> bool:
+    if state.schema.formula is None:
+        return name not in state.schema.level_columns
+    return numeric_feature(state.schema, name) is not None
 
 
 class TwoStages:
@@ -46,7 +98,8 @@ class TwoStages:
         self._features = features
         self._endogenous = endogenous
         self._instruments = instruments
-        self._reference = reference
+        whole = choose_design(state.schema, [*features, *instruments], target)
+        self._reference = {whole.category_called(name): level for name, level in reference.items()}
         self._kind = kind
         self._design = self._design_of(features, target)
 
@@ -97,11 +150,8 @@ class TwoStages:
         )
 
     def _design_of(self, features: Sequence[Hashable], target: Hashable) -> Design:
-        reference = {
-            name: level
-            for name, level in self._reference.items()
-            if name in features or name not in self._instruments
-        }
+        own = choose_design(self._state.schema, features, target).labels
+        reference = {name: level for name, level in self._reference.items() if name in own}
         return design_of(self._state, features, target, reference)
 
     def _projected(self, combinations: Doubled) -> Doubled:

@@ -34,10 +34,9 @@ class KeyedInputs(NewRows):
         """The design's terms, and where these rows hold each."""
         design = self._design
         schema = design.schema
-        numbers = [name for name in design.features if name not in design.labels]
-        place_of = {name: at for at, name in enumerate([*numbers, design.target, *design.labels])}
-        owners = [*design.owners[1:], design.target]
-        places = np.array([0, *(place_of[owner] for owner in owners)])
+        inputs = [*design.numbers, design.target, *design.categories]
+        place_of = {name: at for at, name in enumerate(inputs)}
+        places = np.array([0, *(place_of[name] for name in [*design.sources, design.target])])
         codes = np.maximum(design.order - len(schema.numbers), 0).astype(np.float64)
         return GroupTerms(
             design.order, places, codes, schema.shape.columns, design.intercept, ridge

@@ -10,7 +10,8 @@ import numpy as np
 from streamols.data.method import Method
 from streamols.data.names import Names
 from streamols.estimators.constant import ImpliedConstant
-from streamols.estimators.design import Design, design_of
+from streamols.estimators.design import Design
+from streamols.estimators.design_choice import design_of
 from streamols.estimators.estimate import Estimate, Estimator
 from streamols.inference.compatibility import ROBUST_KINDS, check_estimator, covariance_kind
 from streamols.inference.covariance import Classical, Covariance, UnderDecay, Withheld

@@ -1,19 +1,23 @@
 """New rows, read as a fit's terms and combined."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from streamols.data.conversion import number_column, read_features
 from streamols.data.draft import Lookup
+from streamols.data.event_screen import as_mapping
+from streamols.data.faults import STOP_AT_FIRST
+from streamols.data.formula.evaluator import calculation_to_predict
+from streamols.data.formula.programs import TableInputs
 from streamols.data.keys import Keys, plain_key, read_keys
 from streamols.data.names import locate, positional_names
-from streamols.data.roles import key_table, parallel_table
-from streamols.data.schema import WEIGHT, label_of
-from streamols.data.screen import as_mapping, slabs
-from streamols.data.table import Table, TableLike, shared_index
+from streamols.data.roles import check_y_may_be_given, key_table, parallel_table
+from streamols.data.schema import WEIGHT, Target, label_of
+from streamols.data.table import Table, TableLike, shared_index, slabs
 from streamols.data.values import out_of_range
+from streamols.errors import DataError
 from streamols.estimators.design import Design
 from streamols.kernels.columns.rows import (
     ZEROS,
@@ -84,7 +88,7 @@ class NewRows:
     def __init__(self, design: Design, X: Any) -> None:
         self._design = design
         sparse = design.schema.description.sparse
-        labels = [label_of(name) for name in design.features]
+        labels = design.columns
         if _field_names(X) and X.ndim == 0:
             X = {name: X[()][name] for name in _field_names(X)}
         self._source = X
@@ -101,10 +105,19 @@ class NewRows:
             names = positional_names(labels, table.width, "x", "X")
         places = locate(labels, names, sparse)
         self._places = {f: places[label_of(f)] for f in design.features if label_of(f) in places}
+        if design.schema.formula and table.names is None:
+            table.names = names
 
     def outcomes(self, y: Any) -> np.ndarray:
-        """The target's values for these rows."""
-        label = label_of(self._design.target)
+        """The target's values for these rows: `y`, or else what the rows themselves hold."""
+        design = self._design
+        label = label_of(design.target)
+        names = self._source if self.is_single else self._table.names or ()
+        if y is None:
+            return self._outcomes_in_rows()
+        check_y_may_be_given(design.schema.description, names)
+        if isinstance(y, str) and y in names:
+            return number_column(self._raw_columns([y]).column(0), y)
         if self.is_single:
             y = np.array([y.get(label) if isinstance(y, Mapping) else y], object).ravel()
         table = parallel_table(y, "y", self._table.length, single=False)
@@ -115,9 +128,32 @@ class NewRows:
         names = table.names or positional_names(targets, table.width, "y", "y")
         return number_column(table.column(locate([label], names, False)[label]), label)
 
+    def _raw_columns(self, names: Sequence[Hashable]) -> Table:
+        if not self.is_single:
+            return self._table.select(names)
+        locate(names, list(self._source), sparse=False)
+        return Table({n: np.fromiter([self._source[n]], object) for n in names}, "the row")
+
+    def _outcomes_in_rows(self) -> np.ndarray:
+        schema = self._design.schema
+        target = self._design.target
+        if target == Target():
+            raise DataError("this fit does not know the name of its target, so it needs y")
+        is_given = isinstance(target, Target) and not schema.description.computes_targets
+        if schema.formula is None or is_given:
+            return number_column(self._raw_columns([label_of(target)]).column(0), label_of(target))
+        lookup = Lookup(schema, self._design.seen)
+        calculation = calculation_to_predict(lookup, [target])
+        table = self._raw_columns(list(dict.fromkeys(each.column for each in calculation.inputs)))
+        inputs = TableInputs(lookup, table, 0, table.length, STOP_AT_FIRST)
+        return calculation.run(inputs, table.length).results[0]
+
     def weights(self, w: Any) -> np.ndarray:
-        """A weight for each row, from a column or from one number."""
-        table = parallel_table(w, WEIGHT, self._table.length)
+        """A weight for each row, from a column, the name of one, or one number."""
+        if isinstance(w, str):
+            table = self._raw_columns([w])
+        else:
+            table = parallel_table(w, WEIGHT, self._table.length)
         shared_index({"X": self._table, WEIGHT: table})
         weights = number_column(table.column(0), WEIGHT).astype(np.float64)
         if (weights < 0).any():
@@ -176,38 +212,57 @@ class NewRows:
     ) -> Iterator[_Slab]:
         design = self._design
         schema = design.schema
-        categories = list(design.labels)
-        numbers = [name for name in design.features if name not in design.labels]
+        categories = design.categories
+        numbers = design.numbers
         extra = int(outcomes is not None)
         dense = 1 + len(numbers) + extra
         position = {name: at for at, name in enumerate(numbers, 1)}
         # The kernel takes the constant, the numbers, any outcome, and then every known level.
         first_level = dense - 1 - len(schema.numbers)
         places = [0]
-        for owner, column in zip(design.owners[1:], design.order[1:-1].tolist(), strict=True):
-            places.append(position.get(owner, first_level + column))
+        for source, column in zip(design.sources, design.order[1:-1].tolist(), strict=True):
+            places.append(position.get(source, first_level + column))
         width = dense + len(schema.levels)
         wide = Doubled.of(np.zeros((combinations.shape[0], width + len(categories))))
         wide[:, places] = combinations
         wide.parts[0, :, dense - extra : dense] = 1.0
         stand_ins = np.zeros(len(numbers) + len(categories))
         if means is not None:
-            stand_ins[: len(numbers)] = [means[design.span(name).start] for name in numbers]
+            stand_ins[: len(numbers)] = [
+                mean for mean, place in zip(means, places, strict=True) if 0 < place <= len(numbers)
+            ]
             for at, name in enumerate(categories):  # an extra level, with the mean effect
                 span = design.span(name)
                 wide[:, width + at, None] = combinations[:, span] @ means[span, None]
                 stand_ins[len(numbers) + at] = len(schema.levels) + 1 + at
-        lookup = Lookup(schema, design.seen)
+        read = self._reader(numbers + categories)
         labels = [*numbers, *[design.target] * extra, *categories]
         for start, stop in slabs(self._table.length, len(labels)):
-            found = read_features(lookup, self._table, self._places, start, stop)
-            columns: list[Column] = [found.get(name, ZEROS) for name in numbers + categories]
+            columns = read(start, stop)
             if means is not None:
                 matrix = Rows(stop - start, columns).matrix()[:, :-2]
                 columns = columns_of(np.where(np.isnan(matrix), stand_ins, matrix))
             if outcomes is not None:
                 columns.insert(len(numbers), column_of(outcomes[start:stop]))
             yield _Slab(slice(start, stop), columns, labels, dense - 1, wide)
+
+    def _reader(self, features: list[Hashable]) -> Callable[[int, int], list[Column]]:
+        """A function that gives some features of the sums, for the rows from a start to a stop."""
+        lookup = Lookup(self._design.schema, self._design.seen)
+
+        def read_columns(start: int, stop: int) -> list[Column]:
+            found = read_features(lookup, self._table, self._places, start, stop)
+            return [found.get(name, ZEROS) for name in features]
+
+        if self._design.schema.formula is None:
+            return read_columns
+        calculation = calculation_to_predict(lookup, features)
+
+        def calculate(start: int, stop: int) -> list[Column]:
+            inputs = TableInputs(lookup, self._table, start, stop, STOP_AT_FIRST)
+            return list(map(column_of, calculation.run(inputs, stop - start).results))
+
+        return calculate
 
     def result(self, values: np.ndarray) -> Any:
         """A float for one row, else the array."""

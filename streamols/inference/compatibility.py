@@ -88,7 +88,11 @@ def is_penalised(method: Method) -> bool:
 def description_for(method: Method, description: Description) -> Description:
     """The description with what a method needs accumulated: features, a key or fourth moments."""
     features = description.features
-    if features is not None:
+    if description.formula:  # which has every term already, and may have its own instruments
+        if description.formula.instruments:
+            own = description.method
+            method = replace(method, endogenous=own.endogenous, instruments=own.instruments)
+    elif features is not None:
         features = tuple(dict.fromkeys([*features, *method.endogenous, *method.instruments]))
     keys = description.keys
     if not keys and _key(method):

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from typing import Any, Self
+from typing import Self
 
 from streamols.data.description import Description
 from streamols.data.draft import first_schema
+from streamols.data.event_screen import IN_ROW, UNIT_WEIGHT
+from streamols.data.formula.row_filter import filtered
 from streamols.data.roles import Roles
 from streamols.data.schema import Schema
 from streamols.data.screen import Screened, read_slabs
 from streamols.data.spans import Span
+from streamols.data.table import ColumnLike, TableLike
 from streamols.kernels.columns.rows import Rows
 from streamols.models.model import Mergeable
 from streamols.models.single import SingleModel
@@ -28,6 +31,10 @@ class Accumulator(SingleModel[State], Mergeable[State]):
 
     Args:
         features: The columns to use; others are ignored. By default, those of the first rows.
+        formula: The model in place of `features`, such as "log(fare) ~ miles * borough".
+        where: Learn only the rows that pass a filter, such as "miles > 0".
+        weight, time: The columns that hold each row's weight and time.
+        time_unit: "s", "ms", "us" or "ns", if `time` holds numbers. They become seconds.
         intercept: Whether fits have a constant term.
         categories: Columns to treat as categories even if they hold numbers. Text and
             categorical dtypes are categories anyway.
@@ -50,6 +57,11 @@ class Accumulator(SingleModel[State], Mergeable[State]):
         self,
         features: Iterable[Hashable] | None = None,
         *,
+        formula: str | None = None,
+        where: str | None = None,
+        weight: Hashable = None,
+        time: Hashable = None,
+        time_unit: str | None = None,
         intercept: bool = True,
         categories: Iterable[Hashable] = (),
         sparse: bool = False,
@@ -59,6 +71,11 @@ class Accumulator(SingleModel[State], Mergeable[State]):
     ) -> None:
         options = Description.checked(
             features,
+            formula=formula,
+            where=where,
+            weight=weight,
+            time=time,
+            time_unit=time_unit,
             intercept=intercept,
             categories=categories,
             sparse=sparse,
@@ -89,24 +106,40 @@ class Accumulator(SingleModel[State], Mergeable[State]):
         with self.lock:
             self.events.commit(State.empty(self.events.schema).with_ledger(self.ledger))
 
-    def update_many(self, X: Any, y: Any, w: Any = None, *, t: Any = None) -> None:
-        """Learn a table: a numpy array (1-D is one feature), a frame, or a mapping of columns.
+    def update_many(
+        self,
+        X: TableLike,
+        y: TableLike | None = None,
+        w: ColumnLike | float | None = None,
+        *,
+        t: ColumnLike | float | None = None,
+    ) -> None:
+        """Learn a table. `y`, `w` and `t` name its columns, or match its rows by position.
 
-        `y`, `w` and `t` are matched to its rows by position.
+        Args:
+            X: A numpy array (1-D is one feature), a frame, or a mapping of columns.
+            y: The target, or several. Leave it out if the model names it.
+            w, t: The rows' weights and times.
+
+        >>> acc = Accumulator(["x"])
+        >>> acc.update_many({"x": [1, 2, 3], "sales": [3, 5, 7]}, "sales")
+        >>> acc.solve().coef
+        {'Intercept': 1.0, 'x': 2.0}
         """
         with self.lock:
-            roles = Roles.of(X, y, w, t)
-            is_plain = w is None and t is None
-            if is_plain and self.events.add_small_batch(roles.features, roles.targets):
+            roles = Roles.of(self.description, X, y, w, t)
+            if self.description.where is None and self.events.add_small_batch(roles):
                 return
             state = self.state()
             times = {}
-            for slab in read_slabs(state.schema, roles):
-                state = state.with_rows(slab.schema, slab.rows, slab.start)
-                times[slab.start] = slab.rows.times
-            state.check_scale()
-            for start, some_times in times.items():  # only now are all the times counted
-                state.time_sizes.blame_false_rows(some_times, self.description.time_span, start)
+            with filtered(self.description, roles) as passing:
+                for slab in read_slabs(state.schema, passing):
+                    state = state.with_rows(slab.schema, slab.rows, slab.start)
+                    times[slab.start] = slab.rows.times
+                state.check_scale()
+                span = self.description.time_span
+                for start, some_times in times.items():  # only now are all the times counted
+                    state.time_sizes.blame_false_rows(some_times, span, start)
             self.events.commit(state)
 
     def _with_screened(self, held: State, screened: Screened) -> State:
@@ -114,8 +147,15 @@ class Accumulator(SingleModel[State], Mergeable[State]):
         state.check_scale()
         return state
 
-    def revert(self, x: Any, y: Any, w: Any = 1.0) -> None:
-        """Take out a row that was learned. Raises where that would leave too few digits."""
+    def revert(self, x: object, y: object = IN_ROW, w: object = UNIT_WEIGHT) -> None:
+        """Take out a row that was learned. Raises where that would leave too few digits.
+
+        >>> acc = Accumulator()
+        >>> acc.update_many([1, 2, 3], [2, 4, 100])
+        >>> acc.revert(3, 100)
+        >>> acc.nobs
+        2
+        """
         with self.lock:
             row = Accumulator.from_state(State.empty(self.state().schema))
             if not self.description.half_life:

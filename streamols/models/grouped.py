@@ -12,11 +12,14 @@ import numpy as np
 
 from streamols.data.description import Description
 from streamols.data.draft import first_schema, union
+from streamols.data.event_screen import IN_ROW, UNIT_WEIGHT, key_in_row, named_row
+from streamols.data.formula.row_filter import filtered
 from streamols.data.keys import KeySlots, key_column, plain_key, read_keys
-from streamols.data.names import name_list
-from streamols.data.roles import Roles
+from streamols.data.names import Names, name_list
+from streamols.data.roles import ColumnNames, Roles
 from streamols.data.schema import TIME, Schema
-from streamols.data.screen import Screened, Slab, naming_errors, read_slabs, screen_event
+from streamols.data.screen import Screened, Slab, naming_errors, read_slabs
+from streamols.data.table import ColumnLike, TableLike
 from streamols.data.time_sizes import TimeSizes
 from streamols.data.values import KEY_TYPES, checked_number
 from streamols.errors import DataError, StateError
@@ -50,6 +53,11 @@ class Grouped(Mergeable[GroupSums]):
     Keys are text, numbers, dates or tuples of them. `groups[key]` is a copy of one key's
     accumulator. Rows with a missing key count in `n_missing` and in `total()`.
 
+    Args:
+        features: The columns to use. By default, those of the first rows.
+        by: The columns that hold the keys, so that `update` and `update_many` can take raw rows.
+        **options: Those of `Accumulator`, such as `formula`.
+
     >>> groups = Grouped()
     >>> groups.update_many(["a", "b", "a", "b"], [1, 1, 2, 2], [3, 1, 5, 0])
     >>> groups.solve()["b"].coef
@@ -58,8 +66,8 @@ class Grouped(Mergeable[GroupSums]):
 
     kind = "grouped"
 
-    def __init__(self, features: Iterable[Hashable] | None = None, **options: Any) -> None:
-        schema = first_schema(Description.checked(features, **options))
+    def __init__(self, features: Names | None = None, *, by: Names = (), **options: Any) -> None:
+        schema = first_schema(Description.checked(features, **options).with_keys(by))
         self._start(GroupSums(State.empty(schema, 0)))
 
     @classmethod
@@ -118,30 +126,73 @@ class Grouped(Mergeable[GroupSums]):
         with self.lock:
             return self._flush().used()
 
-    def update(self, key: Any, x: Any, y: Any, w: Any = 1.0, *, t: Any = None) -> None:
-        """Learn one row of one key."""
+    def update(
+        self,
+        key: object,
+        x: object = IN_ROW,
+        y: object = IN_ROW,
+        w: object = UNIT_WEIGHT,
+        *,
+        t: object = None,
+    ) -> None:
+        """Learn one row of one key, or as `update(row)` a raw row that holds its own key.
+
+        See `Accumulator.update` for the other arguments.
+        """
+        if x is IN_ROW:
+            x = named_row(key)
+            key = key_in_row(x, self._own_keys())
         key = plain_key(key)
         events = self.events
         with self.lock:
             if key is not None:
                 events.expect_key(key)
-                if not events.add_plain(x, y, w, t):
-                    self._add_carefully(screen_event(events.schema, x, y, w, t), key)
-            elif screen_event(events.schema, x, y, w, t).weight != 0.0:
+                if events.add_plain(x, y, w, t):
+                    return
+            event = events.screen(x, y, w, t)
+            if event and key is not None:
+                self._add_carefully(event, key)
+            elif event and event.weight != 0.0:
                 events.held = replace(events.held, keyless=events.held.keyless + 1)
 
-    def update_many(self, keys: Any, X: Any, y: Any, w: Any = None, *, t: Any = None) -> None:
-        """Learn a table, in any order. `keys` is a column, or several columns for tuple keys."""
+    def update_many(
+        self,
+        keys: TableLike,
+        X: TableLike | None = None,
+        y: TableLike | None = None,
+        w: ColumnLike | float | None = None,
+        *,
+        t: ColumnLike | float | None = None,
+    ) -> None:
+        """Learn a table in any order, or as `update_many(table)` raw rows that hold their keys.
+
+        Args:
+            keys: A column, or several for tuple keys; or the names of those columns of X.
+            X, y, w, t: As for `Accumulator.update_many`.
+
+        >>> groups = Grouped(formula="y ~ x", by="shop")
+        >>> groups.update_many({"shop": list("abab"), "x": [1, 1, 2, 2], "y": [3, 1, 5, 0]})
+        >>> groups.solve()["a"].coef
+        {'Intercept': 1.0, 'x': 2.0}
+        """
         with self.lock:
             held = self._flush()
-            roles = Roles.of(X, y, w, t, keys)
-            if roles.keys is None:
-                raise DataError("keys is None; pass the key of each row")
-            slabs = list(read_slabs(held.schema, roles))
-            found = read_keys(roles.keys, held.key_names)
-            held = with_rows(held, slabs, found, checks_times=True)
+            if X is None:
+                X, keys = keys, ColumnNames(self._own_keys())
+            roles = Roles.of(self.description, X, y, w, t, keys)
+            with filtered(self.description, roles) as passing:
+                if passing.keys is None:
+                    raise DataError("keys is None; pass the key of each row")
+                slabs = list(read_slabs(held.schema, passing))
+                found = read_keys(passing.keys, held.key_names)
+                held = with_rows(held, slabs, found, checks_times=True)
             self.events.commit(held.with_key_names(held.key_names or found.names))
             held.finish()
+
+    def _own_keys(self) -> tuple[Hashable, ...]:
+        if not self.key_names:
+            raise DataError("these groups do not know their key columns; pass keys, or use by=")
+        return self.key_names
 
     def _with_screened(self, held: GroupSums, screened: Screened) -> GroupSums:
         if screened.keys is None:

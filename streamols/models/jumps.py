@@ -13,8 +13,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from streamols.data.event_screen import screen_event
 from streamols.data.schema import TIME
-from streamols.data.screen import screen_event
 from streamols.data.time_sizes import (
     ERASING_SPANS,
     FALSE_FACTOR,

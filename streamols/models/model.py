@@ -11,9 +11,10 @@ from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 from streamols.data.description import Description
 from streamols.data.event_buffer import Events
+from streamols.data.event_screen import Event
 from streamols.data.roles import Roles
 from streamols.data.schema import Schema
-from streamols.data.screen import Event, Screened, screen
+from streamols.data.screen import Screened, screen
 from streamols.data.table import TableLike
 from streamols.data.time_sizes import TimeSizes
 from streamols.errors import DataError, StateError
@@ -104,7 +105,7 @@ class Model(ABC, Generic[Held]):
     def missing(self) -> dict[Hashable, int]:
         """How many skipped rows lacked each column. A row may lack several."""
         with self.lock:
-            return self._counts().missing_by_column(self.events.schema.input_labels)
+            return self._counts().missing_by_column(self.events.schema.missing_labels)
 
     def screen(self, table: TableLike, *, live: bool = False) -> Screened:
         """Part some raw rows into those that this model can `add`, and the faults of the others."""

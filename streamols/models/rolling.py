@@ -6,6 +6,7 @@ import numpy as np
 
 from streamols.data.description import Description
 from streamols.data.draft import first_schema
+from streamols.data.formula.row_filter import filtered
 from streamols.data.keys import Keys, read_keys
 from streamols.data.names import Names
 from streamols.data.roles import Roles
@@ -14,7 +15,8 @@ from streamols.data.screen import naming_errors, read_slabs
 from streamols.data.spans import Span, window_lengths
 from streamols.data.table import ColumnLike, TableLike
 from streamols.errors import DataError
-from streamols.estimators.design import Reference, choose_design
+from streamols.estimators.design import Reference
+from streamols.estimators.design_choice import choose_design
 from streamols.kernels.columns.codes import sort_by_code
 from streamols.kernels.columns.rows import Rows
 from streamols.kernels.gram.clocks import scan_times
@@ -24,9 +26,10 @@ from streamols.state.state import check_not_tiny
 
 
 def rolling(
-    X: TableLike,
+    X: TableLike | str,
     y: TableLike,
     *,
+    where: str | None = None,
     window: int | None = None,
     duration: Span | None = None,
     half_life: Span | None = None,
@@ -46,7 +49,9 @@ def rolling(
     for a missing value, an unseen level, or a row outside their span.
 
     Args:
-        X, y: The features and one target.
+        X, y: The features and one target; or a formula, and a table of raw rows. `y`, `t`, `by`
+            and `w` may name columns of the table.
+        where: A filter. A row that fails it is in no window, and has no fit or forecast.
         window: Use the last so many rows, missing ones included.
         duration: Use the rows in (t - duration, t].
         half_life: Decay, in the units of `t`, or in rows where there is no `t`. For datetimes it
@@ -67,16 +72,40 @@ def rolling(
         raise ValueError("duration= needs the times of the rows, as t=")
     if min_rows is not None and not (isinstance(min_rows, int | np.integer) and min_rows >= 0):
         raise ValueError(f"min_rows must be a whole number that is not negative, not {min_rows!r}")
+    formula, table, target = (X, y, None) if isinstance(X, str) else (None, X, y)
     options = Description.checked(
-        intercept=intercept, categories=categories, weights=weights, half_life=half_life
+        formula=formula,
+        where=where,
+        intercept=intercept,
+        categories=categories,
+        weights=weights,
+        half_life=half_life,
     ).with_duration(duration)
-    roles = Roles.of(X, y, w, t, by)
-    ((schema, _, rows),) = read_slabs(first_schema(options), roles, whole=True)
-    keys = None if roles.keys is None else read_keys(roles.keys)
+    roles = Roles.of(options, table, target, w, t, by)
+    with filtered(options, roles) as passing:
+        ((schema, _, rows),) = read_slabs(first_schema(options), passing, whole=True)
+        keys = None if passing.keys is None else read_keys(passing.keys)
+    if passing.row_numbers is not None:
+        rows, keys = _with_failed_rows(rows, keys, passing.row_numbers, roles.length)
     if len(schema.targets) > 1:
         raise DataError("rolling takes one target at a time")
     history, edges = _history(schema, rows, keys, size, span)
-    return Path(choose_design(schema), history, edges, (size, span), min_rows, reference, like=X)
+    return Path(
+        choose_design(schema), history, edges, (size, span), min_rows, reference, like=table
+    )
+
+
+def _with_failed_rows(
+    rows: Rows, keys: Keys | None, places: np.ndarray, count: int
+) -> tuple[Rows, Keys]:
+    """The rows at their `places` among `count`. The others have no key, and so no history."""
+    passing = rows.matrix()
+    matrix = np.full((count, passing.shape[1]), np.nan)
+    matrix[places] = passing
+    codes = np.full(count, -1)
+    codes[places] = 0 if keys is None else keys.codes
+    every_row = Rows.from_matrix(matrix, weighted=True, timed=rows.times is not None)
+    return every_row, Keys(codes, [0] if keys is None else keys.values, ())
 
 
 def _history(

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Hashable
-from typing import Any, Self
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
+from streamols.data.event_screen import IN_ROW, UNIT_WEIGHT, Event
 from streamols.data.names import Names, name_list
-from streamols.data.screen import Event, screen_event
-from streamols.estimators.design import Reference, choose_design
+from streamols.data.table import ColumnLike, TableLike
+from streamols.estimators.design import Reference
+from streamols.estimators.design_choice import choose_design
+from streamols.estimators.instruments import solve_with_instruments
 from streamols.estimators.least_squares import solve_state
 from streamols.inference.compatibility import with_saved_defaults
 from streamols.kernels.ldl.doubled import Doubled
@@ -22,40 +26,59 @@ class SingleModel(Model[Held]):
     """An `Accumulator` or a `Window`."""
 
     @abstractmethod
-    def update_many(self, X: Any, y: Any, w: Any = None, *, t: Any = None) -> None: ...
+    def update_many(
+        self,
+        X: TableLike,
+        y: TableLike | None = None,
+        w: ColumnLike | float | None = None,
+        *,
+        t: ColumnLike | float | None = None,
+    ) -> None: ...
 
     @abstractmethod
     def clear(self) -> None:
         """Forget every row, but keep the options and the columns."""
 
     def as_sparse(self) -> Self:
-        """A copy in which, from now on, an absent feature is 0."""
+        """A copy in which, from now on, an absent feature is 0, unless there is a formula."""
         with self.lock:
             self._flush()
             header, arrays = self.encode()
-            header["description"]["sparse"] = True
+            header["description"]["sparse"] = self.description.formula is None
             return self.decode(header, arrays)
 
-    def update(self, x: Any, y: Any, w: Any = 1.0, *, t: Any = None) -> None:
-        """Learn one row.
+    def update(
+        self, x: object, y: object = IN_ROW, w: object = UNIT_WEIGHT, *, t: object = None
+    ) -> None:
+        """Learn one row. `y`, `w` and `t` may each be the name of one of its columns.
 
         Args:
-            x: The features, as a mapping, a sequence or one number.
-            y: The target, or several in the same forms.
+            x: The features, as a mapping, a sequence or one number; or a whole raw row.
+            y: The target, or several in the same forms. Leave it out if the model names it.
             w: The row's weight.
             t: The row's time, as a number or a datetime.
+
+        >>> import streamols as so
+        >>> acc = so.Accumulator(formula="y ~ log2(x)")
+        >>> acc.update({"x": 1, "y": 3})
+        >>> acc.update({"x": 4, "y": 5})
+        >>> acc.solve().coef
+        {'Intercept': 3.0, 'log2(x)': 1.0}
         """
         if not self.events.add_plain(x, y, w, t):
             with self.lock:
-                self._add_carefully(self._read_event(x, y, w, t))
+                if event := self._read_event(x, y, w, t):
+                    self._add_carefully(event)
 
-    def _read_event(self, x: Any, y: Any, w: Any, t: Any) -> Event:
-        return screen_event(self.events.schema, x, y, w, t)
+    def _read_event(self, x: object, y: object, w: object, t: object) -> Event | None:
+        return self.events.screen(x, y, w, t)
 
-    def check(self, x: Any, y: Any, w: Any = 1.0, *, t: Any = None) -> None:
+    def check(
+        self, x: object, y: object = IN_ROW, w: object = UNIT_WEIGHT, *, t: object = None
+    ) -> None:
         """Raise `DataError` if a row breaks a rule for data, without learning it."""
         with self.lock:
-            screen_event(self.events.schema, x, y, w, t)
+            self.events.screen(x, y, w, t)
 
     def solve(
         self,
@@ -71,7 +94,7 @@ class SingleModel(Model[Held]):
         Where `ridge`, `reference` or `cov` is None, it comes from the saved `description.method`.
 
         Args:
-            features: A sub-model's features. The rows are those of the whole model.
+            features: A sub-model's features or terms. The rows are those of the whole model.
             target: Which target, where there are several. A numeric feature will also do.
             ridge: scikit-learn's `alpha`. The intercept is not penalised.
             reference: Reference levels, such as `{"arm": "placebo"}`.
@@ -87,6 +110,9 @@ class SingleModel(Model[Held]):
         names = None if features is None else name_list(features)
         saved = state.schema.description.method
         method = with_saved_defaults(saved, names, ridge=ridge, reference=reference, cov=cov)
+        if state.schema.formula and state.schema.formula.instruments:
+            method = replace(method, endogenous=saved.endogenous, instruments=saved.instruments)
+            return Fit(solve_with_instruments(state, method, names, target))
         return Fit(solve_state(state, method, names, target))
 
     def _normal_equations(self, with_sums: bool = True) -> tuple[tuple[str, ...], np.ndarray]:

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 
 from streamols.data.draft import Lookup
 from streamols.data.event_buffer import feature_fields
+from streamols.data.event_screen import as_mapping, named_row
+from streamols.data.formula.evaluator import calculation_to_predict
+from streamols.data.formula.programs import EventCalculation
 from streamols.data.names import positional_names
-from streamols.data.screen import as_mapping
-from streamols.estimators.design import Design, design_of
+from streamols.estimators.design import Design
+from streamols.estimators.design_choice import design_of
 from streamols.estimators.least_squares import least_squares
 from streamols.estimators.new_rows import NewRows, RowsLike
 from streamols.inference import figures
@@ -177,6 +180,8 @@ class Tracker:
         return design_of(state, target=target, penalised=self.ridge > 0)
 
     def _as_dict(self, x: Any) -> dict[Any, Any]:
+        if self.model.description.formula:
+            return named_row(x)
         features = self._events.schema.features
         return dict(as_mapping(x, lambda width: positional_names(features, width, "x", "x"), "x"))
 
@@ -225,6 +230,9 @@ class Tracker:
         self._kernel = follow.predictor.bind(
             work=self._work, events=events, departures=self._leaving, fields=self._table
         )
+        if self._formula is not None:
+            fill = self._formula.filler(self._work[SLOTS_START + len(targets) :])
+            self._kernel = _after_filling(fill, self._kernel)
         self._epoch = self._events.epoch
 
     def _plan(self, design: Design) -> None:
@@ -236,7 +244,9 @@ class Tracker:
         places = {column: at for at, column in enumerate(design.order[:-1].tolist())}
         self._slot_plan = [(terms + at, terms + at, rotations.NUMBER) for at in range(targets)]
         for name in features:
-            if name in schema.columns:
+            if name in schema.columns and schema.columns[name] not in places:
+                self._slot_plan.append((0, 0, rotations.IGNORED))
+            elif name in schema.columns:
                 at = places[schema.columns[name]]
                 self._slot_plan.append((at, at + 1, rotations.NUMBER))
             else:
@@ -250,8 +260,24 @@ class Tracker:
             for level, code in schema.levels.items()
         ]
         self._design = design
-        self._fields = FieldReader(feature_fields(Lookup(schema, schema.levels)))
+        lookup = Lookup(schema, schema.levels)
+        self._formula = None
+        if schema.formula:
+            self._formula = EventCalculation(calculation_to_predict(lookup, features), lookup)
+        self._fields = FieldReader([] if schema.formula else feature_fields(lookup))
         self._table = self._fields.table
+
+
+def _after_filling(
+    fill: Callable[[dict[Hashable, object]], object], kernel: Callable[..., float]
+) -> Callable[..., float]:
+    """A predictor that first has a formula work out the slots of the row, its last argument."""
+
+    def predict(*arguments: Any) -> float:
+        fill(arguments[-1])
+        return kernel(*arguments)
+
+    return predict
 
 
 def _means(design: Design, state: State) -> np.ndarray:

@@ -10,10 +10,13 @@ import numpy as np
 
 from streamols.data.description import Description
 from streamols.data.draft import first_schema
+from streamols.data.event_screen import Event
+from streamols.data.formula.row_filter import filtered
 from streamols.data.roles import Roles
 from streamols.data.schema import Schema
-from streamols.data.screen import Event, Screened, naming_errors, read_slabs
+from streamols.data.screen import Screened, naming_errors, read_slabs
 from streamols.data.spans import Span, window_lengths
+from streamols.data.table import ColumnLike, TableLike
 from streamols.errors import StateError
 from streamols.kernels.columns.rows import Rows
 from streamols.kernels.window.rotations import Departures
@@ -41,7 +44,8 @@ class Window(SingleModel[WindowRows]):
 
     Args:
         features: The columns to use. By default, those of the first rows.
-        size: Keep the last so many rows that were offered, missing ones included.
+        size: Keep the last so many rows that were offered, missing ones included, but not those
+            that failed a filter.
         duration: Keep the rows in (t - duration, t], for the greatest time t seen. A late row
             inside that counts, and an older one is counted in `n_late`.
         **options: Those of `Accumulator`.
@@ -84,19 +88,28 @@ class Window(SingleModel[WindowRows]):
         with self.lock:
             return self._flush().state
 
-    def update_many(self, X: Any, y: Any, w: Any = None, *, t: Any = None) -> None:
+    def update_many(
+        self,
+        X: TableLike,
+        y: TableLike | None = None,
+        w: ColumnLike | float | None = None,
+        *,
+        t: ColumnLike | float | None = None,
+    ) -> None:
         """Offer a table's rows in order. See `Accumulator.update_many`."""
         with self.lock:
             self._prune()
             held = self._flush()
+            description = self.description
             times = {}
-            for slab in read_slabs(held.schema, Roles.of(X, y, w, t)):
-                with naming_errors(slab.schema, slab.start):
-                    slab.rows.usable()
-                held = held.with_rows(slab.schema, slab.rows)
-                times[slab.start] = slab.rows.times
-            for start, some_times in times.items():  # only now are all the times counted
-                held.time_sizes.blame_false_rows(some_times, self.description.time_span, start)
+            with filtered(description, Roles.of(description, X, y, w, t)) as passing:
+                for slab in read_slabs(held.schema, passing):
+                    with naming_errors(slab.schema, slab.start):
+                        slab.rows.usable()
+                    held = held.with_rows(slab.schema, slab.rows)
+                    times[slab.start] = slab.rows.times
+                for start, some_times in times.items():  # only now are all the times counted
+                    held.time_sizes.blame_false_rows(some_times, description.time_span, start)
             self.events.commit(held)
 
     def _with_screened(self, held: WindowRows, screened: Screened) -> WindowRows:
@@ -108,7 +121,7 @@ class Window(SingleModel[WindowRows]):
             held.time_sizes.blame_false_rows(rows.times, schema.description.time_span)
         return held
 
-    def _read_event(self, x: Any, y: Any, w: Any, t: Any) -> Event:
+    def _read_event(self, x: object, y: object, w: object, t: object) -> Event | None:
         self._prune()
         return super()._read_event(x, y, w, t)
 

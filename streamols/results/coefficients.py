@@ -42,7 +42,7 @@ class Coefficients:
     @property
     def features(self) -> tuple[Hashable, ...]:
         """The columns that `predict` reads."""
-        return tuple(map(label_of, self._design.features))
+        return tuple(self._design.columns)
 
     @property
     def reference(self) -> dict[Hashable, str]:

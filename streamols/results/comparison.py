@@ -236,6 +236,7 @@ def _facts(column: HeadedFit, digits: int) -> list[dict[str, Cell]]:
         "P-values": "sequential" if column.sequential and fit.cov_type else "",
         "Fixed effects": heading_of(fit.keys),
         "Weights": "" if description.weight is None else str(description.weight),
+        "Filter": description.where.text if description.where else "",
         "Estimator": fit.method,
     }
     details: dict[str, Cell] = {}

@@ -73,11 +73,14 @@ def _parse(text: str, terms: tuple[str, ...]) -> Iterator[Equation]:
 
 
 def _equations(design: Design, kept: np.ndarray, hypothesis: Any) -> Iterator[Equation]:
-    if isinstance(hypothesis, str) and hypothesis in design.labels:
-        span = design.span(hypothesis)
+    feature = design.feature_called(hypothesis) if isinstance(hypothesis, str) else None
+    span = design.span(feature)
+    if feature is not None and design.names[span] != [feature]:
         for name, is_kept in zip(design.names[span], kept[span], strict=True):
             if is_kept:
                 yield {name: 1.0}, None
+    elif feature is not None:
+        yield {str(feature): 1.0}, None
     elif isinstance(hypothesis, str):
         for feature, level in design.references.items():
             name = f"{feature}[{level}]"

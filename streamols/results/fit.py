@@ -52,8 +52,8 @@ class Fit(FitStatistics):
         prediction = self._prediction(X, keys)
         return prediction.rows.result(prediction.values())
 
-    def residuals(self, X: RowsLike, y: TableLike, *, keys: object = None) -> Any:
-        """`y` less `predict(X, keys=keys)`, rounded once."""
+    def residuals(self, X: RowsLike, y: TableLike | None = None, *, keys: object = None) -> Any:
+        """`y` less `predict(X, keys=keys)`, rounded once. Without `y`, the target is in `X`."""
         prediction = self._prediction(X, keys)
         return prediction.rows.result(prediction.residuals(y))
 

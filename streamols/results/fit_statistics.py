@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from streamols.errors import listing
-from streamols.estimators.collinearity import condition_number, inflation_factors
+from streamols.estimators.collinearity import condition_number, inflation_by_term, inflation_factors
 from streamols.inference import figures
 from streamols.inference.hypotheses import Test
 from streamols.results.coefficients import PENALISED, Coefficients
@@ -62,7 +62,7 @@ class FitStatistics(Coefficients):
     @property
     def missing(self) -> dict[Hashable, int]:
         """How many skipped rows lacked each column. A row may lack several."""
-        return self.estimate.sample.counts.missing_by_column(self._design.schema.input_labels)
+        return self.estimate.sample.counts.missing_by_column(self._design.schema.missing_labels)
 
     @property
     def n_effective(self) -> float:
@@ -132,7 +132,12 @@ class FitStatistics(Coefficients):
 
     @property
     def vif(self) -> dict[str, float]:
-        """Variance inflation factors: 1 / (1 - R^2) of each term on the others."""
+        """Variance inflation factors: 1 / (1 - R^2) of each term on the others.
+
+        A formula's term with several columns has one generalised factor, as in R's `car::vif`.
+        """
+        if self._design.schema.formula:
+            return inflation_by_term(self.estimate)
         inflation = inflation_factors(self.estimate)[1:].tolist()
         return dict(zip(self._design.names[1:], inflation, strict=True))
 
@@ -171,6 +176,8 @@ class FitStatistics(Coefficients):
     def _causes_for_parts(self) -> Iterator[str]:
         if self.aliased:
             yield f"constant or collinear: {listing(self.aliased)}"
+            if self._design.schema.formula and any("poly(" in term for term in self.aliased):
+                yield "if poly's values are far from 0, give it a center= near them"
         unmeasured = [self._design.names[at] for at in np.flatnonzero(self.uncertainty.unmeasured)]
         if unmeasured:
             yield self.estimate.covariance.why_unmeasured(f"each of {listing(unmeasured)}")

@@ -13,7 +13,7 @@ from streamols.data.keys import KeySlots, plain_key
 from streamols.data.method import Method
 from streamols.data.table import ColumnLike, TableLike, new_frame
 from streamols.errors import DataError
-from streamols.estimators.design import choose_design
+from streamols.estimators.design_choice import choose_design
 from streamols.estimators.estimate import Estimate
 from streamols.estimators.group_prediction import GroupDesigns, GroupPrediction
 from streamols.estimators.least_squares import least_squares, solve_state

@@ -70,7 +70,8 @@ def recall_contents(
             # Python filled it, so the ledger does not know it. A word must not make it text.
             columns.contents[name] = ColumnContent.MEASURE
     for owner, level in schema.levels:
-        columns.spellings.setdefault(str(owner), {})[level_key(level)] = level
+        if isinstance(level, str):
+            columns.spellings.setdefault(str(owner), {})[level_key(level)] = level
 
 
 def value_columns(frame: pl.DataFrame, names: Iterable[str]) -> NamedColumns:
@@ -78,7 +79,7 @@ def value_columns(frame: pl.DataFrame, names: Iterable[str]) -> NamedColumns:
     columns: NamedColumns = {}
     for name in names:
         column = frame[name]
-        if column.dtype == pl.String and len(frame) >= _FEW_ROWS:
+        if column.dtype == pl.Enum or (column.dtype == pl.String and len(frame) >= _FEW_ROWS):
             columns[name] = column
         else:
             columns[name] = column.to_numpy()
@@ -93,7 +94,8 @@ def feature_columns(frame: pl.DataFrame, columns: WantedColumns) -> NamedColumns
     """The features. One that is a category by its type in the source stays one by its type."""
     features = value_columns(frame, columns.features)
     for name in columns.features:
-        if columns.contents[name] is ColumnContent.LABEL and name not in columns.categories:
+        is_typed = columns.contents[name] is ColumnContent.LABEL and name not in columns.categories
+        if is_typed and frame[name].dtype != pl.Enum:
             features[name] = frame[name].cast(pl.Categorical)
     return features
 
@@ -134,6 +136,8 @@ def with_input_columns(
     inputs = {}
     for name in names:
         column = rows[name]
+        if column.dtype == pl.Enum:  # Another file may have other levels.
+            column = column.cast(pl.String)
         if columns.contents[name] is ColumnContent.DATE:
             column = (column * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", "UTC"))
         inputs[f"input_{name}" if name in results else name] = column

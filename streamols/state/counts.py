@@ -74,7 +74,9 @@ class Counts:
         by_input = zip(labels, self._tally[TOTALS:], strict=False)
         found: dict[Hashable, int] = {}
         for label, count in [*by_input, ("(key)", self._tally[KEYLESS])]:
-            if count:  # added up, because a feature may have the target's label
+            if (
+                count and label is not None
+            ):  # added up, because a feature may have the target's label
                 found[label] = found.get(label, 0) + int(count)
         return found
 

@@ -61,7 +61,7 @@ def test_a_bad_row_has_one_reason(change, reason):
     ],
 )
 def test_a_good_row_names_what_it_lacks(change, key, lacking):
-    assert RowScreen(DESCRIPTION).check(GOOD | change) == (key, lacking)
+    assert RowScreen(DESCRIPTION).check(GOOD | change) == (key, lacking, True)
 
 
 def test_any_mappings_keep_their_long_keys_and_datetimes():

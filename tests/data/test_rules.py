@@ -273,7 +273,7 @@ def test_merging_names_the_difference(options, X, message):
 
 def test_too_many_columns_names_the_culprit():
     ids = [f"user{number}" for number in range(5000)]
-    with pytest.raises(so.DataError, match=r"'id'.*4,096.*Grouped"):
+    with pytest.raises(so.DataError, match=r"'id'.*4,096.*groups"):
         learned({"x": np.ones(5000), "id": ids}, np.ones(5000))
     with pytest.raises(so.DataError, match="4,096"):
         learned(np.ones((2, 4097)), [1, 2])
@@ -327,12 +327,12 @@ def test_bins_periods_and_dates_as_levels():
     assert acc.terms == ("Intercept", "c[2024-01-02]")
 
 
-def test_an_empty_frame_fixes_nothing_and_a_name_is_not_a_column():
+def test_an_empty_frame_fixes_nothing_and_a_name_must_be_a_column():
     acc = learned(pd.DataFrame(), [])
     acc.update_many(pl.DataFrame({"x": BX}, schema={"x": pl.Int128}), BY)
     assert acc.solve().beta == approx([2.2, 0.6])
-    with pytest.raises(so.DataError, match="not its name"):
-        acc.update_many({"x": BX}, "x")
+    with pytest.raises(so.DataError, match=r"'z'.*not in the table"):
+        acc.update_many({"x": BX}, "z")
 
 
 def test_a_series_goes_by_its_name_and_a_row_by_its_index():

@@ -7,7 +7,6 @@ import pytest
 import statsmodels.formula.api as smf
 
 import streamols as so
-from streamols.data import screen
 
 FEATURES = ["a", "b", "c", "kind"]
 
@@ -92,7 +91,7 @@ def test_each_row_gets_what_its_own_fit_gives(known, new, options, choices):
 
 
 def test_a_table_longer_than_a_slab(known, new, monkeypatch):
-    monkeypatch.setattr(screen, "_CELLS_IN_A_SLAB", 1)
+    monkeypatch.setattr("streamols.data.table._CELLS_IN_A_SLAB", 1)
     assert_as_each_fit(grouped(known).solve(), pd.concat([new] * 16, ignore_index=True))
 
 

@@ -11,7 +11,7 @@ import pytest
 from pytest import approx
 
 import streamols as so
-from streamols.data import screen
+from streamols.data import table
 from streamols.state import room
 from tests.oracles import BX, BY, assert_digits, assert_same_fit, learned, weather
 
@@ -102,7 +102,7 @@ def test_slabs_levels_and_keys_that_arrive_late(monkeypatch):
     frame = weather().sort_values("origin")
     arguments = frame["time_hour"].str[:7], frame[["temp", "origin"]], frame["humid"]
     expected = grouped(*arguments).solve()
-    monkeypatch.setattr(screen, "_CELLS_IN_A_SLAB", 1)
+    monkeypatch.setattr(table, "_CELLS_IN_A_SLAB", 1)
     for key, fit in grouped(*arguments).solve().items():
         assert_same_fit(fit, expected[key])
 

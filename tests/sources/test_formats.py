@@ -11,6 +11,7 @@ from pathlib import Path
 
 import openpyxl
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -20,6 +21,7 @@ from streamols.sources.files import passes, sheets, stata
 from streamols.sources.locate import find_sources, resume
 from streamols.sources.selection import ColumnContent, WantedColumns
 from streamols.sources.settings import Settings
+from streamols.sources.source_columns import feature_columns
 from tests.sources.support import SALES, assert_fits_sales, read, write
 
 TABLE = [list(SALES), *SALES.to_numpy().tolist()]
@@ -205,3 +207,16 @@ def test_an_arrow_file_whose_dictionary_grows(cli):
             column = pa.DictionaryArray.from_arrays(codes, list(levels), ordered=True)
             writer.write(pa.record_batch([column], schema))
     assert "".join(read("a")["x"]) == "cccbca"
+
+
+@pytest.mark.parametrize("extension", ["parquet", "feather", "dta"])
+def test_an_ordered_category_reaches_the_model_in_its_order(cli, extension):
+    levels = ["small", "medium", "large"]
+    size = pd.Categorical.from_codes([2, 0, 1] * 20, levels, ordered=True)
+    write(f"a.{extension}", SALES.assign(size=size))
+    columns = WantedColumns(["size"], {})
+    (source,) = find_sources([f"a.{extension}"], Settings(), print)
+    frame = next(source.batches(columns)).frame
+    assert feature_columns(frame, columns)["size"].dtype == pl.Enum(levels)
+    groups = cli.lines(f"fit a.{extension} -y y -x x,size --by size")
+    assert [group["nobs"] for group in groups] == [20] * 3

@@ -76,7 +76,7 @@ class FieldReader:
 
 
 @inlined
-def _number(field: Array, value: int) -> float:
+def read_field(field: Array, value: int) -> float:
     """The object at the address `value`, as a float."""
     kind = type_of(value)
     for at in range(_TYPES, len(field)):
@@ -95,7 +95,7 @@ def read_dict(out: Array, fields: Array, source: int) -> int:
         field = fields[at]
         value = dict_item(source, field[_KEY]) if unread else 0
         if value:
-            store(out, at, _number(field, value))
+            store(out, at, read_field(field, value))
             unread -= 1
         else:
             store(out, at, as_float(field[_ABSENT]))
@@ -103,7 +103,7 @@ def read_dict(out: Array, fields: Array, source: int) -> int:
 
 
 @inlined
-def _read_any(out: Array, fields: Array, source: int) -> int:
+def read_any(out: Array, fields: Array, source: int) -> int:
     """As `read_dict`, or by position from a list, a tuple or a lone value, which must fit."""
     kind = type_of(source)
     if kind == dict_type():
@@ -120,7 +120,7 @@ def _read_any(out: Array, fields: Array, source: int) -> int:
             value = tuple_item(source, at)
         else:
             value = source
-        store(out, at, _number(fields[at], value))
+        store(out, at, read_field(fields[at], value))
     return 0
 
 
@@ -152,11 +152,11 @@ def event_reader(
     reaches `limit`.
     """
     out = matrix[row]
-    store(out, 0, _number(fields[0], address_of(w)))
-    store(out, 1, _number(fields[1], address_of(t)))
-    if get(out, 0) < 0.0 or _read_any(out[2:], fields[2:first_feature], address_of(y)) != 0:
+    store(out, 0, read_field(fields[0], address_of(w)))
+    store(out, 1, read_field(fields[1], address_of(t)))
+    if get(out, 0) < 0.0 or read_any(out[2:], fields[2:first_feature], address_of(y)) != 0:
         return False
-    strays = _read_any(out[first_feature:], fields[first_feature:], address_of(x))
+    strays = read_any(out[first_feature:], fields[first_feature:], address_of(x))
     is_large = False
     for at in range(len(fields)):
         is_large |= abs(get(out, at)) >= limit

@@ -108,13 +108,14 @@ def predictor(
         Floats, "leaving", "leaving_width", Requires("_holds_events(departures, work)")
     ],
     fields: Annotated[
-        FieldTable, Requires("field_count == work[SLOTS] - work[SIZE] + work[TERMS]")
+        FieldTable, Requires("field_count in (0, work[SLOTS] - work[SIZE] + work[TERMS])")
     ],
     x: object,
 ) -> float:
     """Learn the events not yet followed, then predict the dict `x`.
 
     NaN means that the factor must be rebuilt. An event is its weight, its time and its slots.
+    With no `fields`, the caller has written the slots of `x` into `work` already.
     """
     size = int(work[SIZE])
     terms = int(work[TERMS])

@@ -67,7 +67,7 @@ NAMED_ROWS = 9
 
 # In the plan, a slot has the start and end of its terms, and one of these. Every row so far has a
 # level of a complete category, so one with none changes the terms.
-NUMBER, CATEGORY, COMPLETE_CATEGORY = range(3)
+NUMBER, CATEGORY, COMPLETE_CATEGORY, IGNORED = range(4)
 # A level has its term's place, or one of these.
 REFERENCE = -1
 UNSEEN = -2
@@ -195,6 +195,8 @@ def expand(work: Array, matrix: Array, values: Array, pitch: int, learning: bool
         value = get(values, slot)
         start = int(get(work, plan))
         kind = get(work, plan + 2)
+        if kind == IGNORED:
+            continue
         if kind == NUMBER and not math.isnan(value):
             store(matrix, row + start, value)
             continue

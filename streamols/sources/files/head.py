@@ -10,7 +10,8 @@ from streamols.sources.files.partitions import cells_of, own_columns
 from streamols.sources.files.streams import Stream
 from streamols.sources.formats import is_blank, is_json_lines
 from streamols.sources.selection import WantedColumns
-from streamols.sources.text.header import LONGEST_RECORD, find_header
+from streamols.sources.text.dialect import LONGEST_RECORD
+from streamols.sources.text.header import find_header
 from streamols.sources.text.json_lines import JsonLines
 from streamols.sources.text.parsers import TextParser, parser_for
 from streamols.sources.text.record_bounds import with_last_newline

@@ -19,7 +19,8 @@ from streamols.sources.formats import is_blank, is_json_lines
 from streamols.sources.selection import WantedColumns
 from streamols.sources.text.cells import Cells
 from streamols.sources.text.delimited import Delimited
-from streamols.sources.text.header import LONGEST_RECORD, Header, find_header
+from streamols.sources.text.dialect import LONGEST_RECORD
+from streamols.sources.text.header import Header, find_header
 from streamols.sources.text.json_lines import JsonLines
 from streamols.sources.text.parsers import TextParser, parser_for
 from streamols.sources.text.record_bounds import with_last_newline

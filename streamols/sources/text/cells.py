@@ -119,7 +119,12 @@ class Cells:
             self.numerals.learn(pl.concat(numerals))
 
         bad = _BadCells(batch.places)
+        stored = batch.frame.schema
         batch.frame = pl.DataFrame({column.name: self._converted(column, bad) for column in tidied})
+        for name, dtype in stored.items():
+            if isinstance(dtype, pl.Enum) and contents[name] in _LABELS:  # Keep the levels' order.
+                levels = as_labels(dtype.categories.str.strip_chars()).unique(maintain_order=True)
+                batch.frame = batch.frame.with_columns(batch.frame[name].cast(pl.Enum(levels)))
         batch.reject(bad.faults)
         return batch
 

@@ -48,6 +48,7 @@ def as_keys(labels: pl.Series) -> pl.Series | np.ndarray:
         >>> as_keys(pl.Series(["7", "007", "True", "0.00001"])).tolist()
         [7, '007', True, 1e-05]
     """
+    labels = labels.cast(pl.String)
     integers = labels.cast(pl.Int64, strict=False)
     if (integers.cast(pl.String) == labels).sum() == labels.count():
         return integers

@@ -10,8 +10,9 @@ from typing import Any
 
 from streamols.data.description import SHAPES_THE_SUMS, Description
 from streamols.data.draft import Draft
+from streamols.data.formula.interactions import suits_formula
 from streamols.data.method import Method
-from streamols.data.schema import CATEGORICAL, ColumnType, Schema, Target
+from streamols.data.schema import CATEGORICAL, ColumnType, ProductName, Schema, Target
 from streamols.data.spans import Unit
 from streamols.data.time_sizes import TimeSizes
 from streamols.sources.files.file_mark import FileMark
@@ -65,8 +66,14 @@ def _encode_description(description: Description) -> Header:
     chosen = _unless_default(description, Description())
     for name in ("features", "time_units", "method"):
         chosen.pop(name, None)
+    if description.formula:
+        chosen["formula"] = description.formula.text
+        if description.formula.dot is not None:
+            chosen["dot"] = description.formula.dot
+    if description.where:
+        chosen["where"] = description.where.text
     saved = {name: encode_name(value) for name, value in chosen.items()}
-    if description.features is not None:
+    if description.features is not None and not description.formula:
         saved["lists_features"] = True
     if description.time_units:
         saved["time_units"] = sorted(description.time_units)
@@ -79,16 +86,16 @@ def _decode_description(saved: Header, features: list[Hashable]) -> Description:
     def read(name: str, default: object = None) -> Any:
         return decode_name(saved[name]) if name in saved else default
 
-    options = {name: read(name) for name in SHAPES_THE_SUMS if name in saved}
+    names = [*SHAPES_THE_SUMS, "weight", "time", "time_unit"]
+    options = {name: read(name) for name in names if name in saved}
     description = Description.checked(features if saved.get("lists_features") else None, **options)
-    description = description.with_duration(read("duration"))
+    description = description.with_duration(read("duration")).with_keys(read("keys", ()))
+    if "dot" in saved:
+        description = description.with_dot(read("dot"))
     if "targets" in saved:
-        description = description.with_columns(
-            read("targets"), weight=read("weight"), time=read("time"), time_unit=read("time_unit")
-        )
+        description = description.with_columns(read("targets"))
     return replace(
         description,
-        keys=tuple(read("keys", ())),
         patterns=tuple(map(tuple, read("patterns", ()))),
         time_units=frozenset(map(Unit, saved.get("time_units", ()))),
         method=_decode_method(saved.get("method", {})),
@@ -103,13 +110,14 @@ def encode_schema(schema: Schema) -> Header:
         is_target = isinstance(name, Target)
         names.append(encode_name(name.name if isinstance(name, Target) else name))
         letters.append(_TARGET if is_target else column_type)
+    orders = [[places[name], labels] for name, labels in schema.level_orders.items()]
     return {
         "description": _encode_description(schema.description),
         "timed": schema.timed,
         "names": names,
         "types": "".join(letters),
         "levels": [[places[name], label] for name, label in schema.levels],
-    }
+    } | ({"level_orders": orders} if orders else {})
 
 
 def decode_schema(header: Header) -> Schema:
@@ -123,11 +131,19 @@ def decode_schema(header: Header) -> Schema:
     require(header["timed"] in (None, True, False), "timed is not a flag")
     features = [name for name in types if not isinstance(name, Target)]
     description = _decode_description(header["description"], features)
+    if description.formula:
+        types = {ProductName(*n) if isinstance(n, tuple) else n: held for n, held in types.items()}
     draft = Draft(Schema(description, types, {}, header["timed"]))
     draft.check_size(None)
     for place, label in header["levels"]:
-        require(types[features[place]] in CATEGORICAL and isinstance(label, str), "a stray level")
-        draft.code(features[place], label)
+        is_cell = description.formula and isinstance(label, list)
+        require(types[features[place]] in CATEGORICAL, "a stray level")
+        require(is_cell or isinstance(label, str), "a stray level")
+        draft.code(features[place], tuple(label) if is_cell else label)
+    for place, labels in header.get("level_orders", ()):
+        draft.order_levels(features[place], list(map(str, labels)))
+    if description.formula:
+        require(suits_formula(draft.schema), "the columns do not fit the formula")
     require(len(draft.levels) == len(header["levels"]), "a level is repeated")
     return draft.schema
 

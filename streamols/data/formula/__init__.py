@@ -1,0 +1,6 @@
+"""Formulas and filters: from their text to the columns of the sums.
+
+`parser` reads the text into the nodes of `syntax`. `terms` expands a formula into its terms and
+factors. `translator` turns expressions into a program for `kernels.formula`, and `evaluator` runs
+that over tables and events. The text is data throughout: none of it is ever run as Python.
+"""

@@ -1,0 +1,76 @@
+"""Which raw rows pass a model's filter. A row for which it cannot be decided does not pass."""
+
+import math
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from streamols.data.description import Description
+from streamols.data.draft import Draft
+from streamols.data.faults import STOP_AT_FIRST, FaultPolicy
+from streamols.data.formula.programs import Calculation, EventCalculation, TableInputs
+from streamols.data.formula.terms import Filter
+from streamols.data.formula.translator import Translator
+from streamols.data.roles import Roles
+from streamols.data.schema import Schema
+from streamols.data.table import slabs
+from streamols.errors import DataError
+
+
+def _calculation(where: Filter, description: Description) -> Calculation:
+    translator = Translator(description.time)
+    return Calculation(translator, [translator.value(where.condition)])
+
+
+def _not_finite(where: Filter) -> DataError:
+    return DataError(f"the filter {where.text!r} meets a value that is not finite")
+
+
+@contextmanager
+def filtered(description: Description, roles: Roles) -> Iterator[Roles]:
+    """The rows that pass. An error about one of them gives its number among all the rows."""
+    rows = passing_rows(description, roles, STOP_AT_FIRST)
+    if rows is None:
+        yield roles
+        return
+    try:
+        yield roles.take(rows)
+    except DataError as error:
+        if error.row is None:
+            raise
+        raise type(error)(error.cause, error.column, int(rows[error.row])) from None
+
+
+def passing_rows(description: Description, roles: Roles, policy: FaultPolicy) -> np.ndarray | None:
+    """The numbers of the rows that pass, or None if all do."""
+    where = description.where
+    table = roles.raw
+    if where is None or table is None or not (table.length or table.names):
+        return None
+    calculation = _calculation(where, description)
+    draft = Draft(Schema(description))
+    passes = np.empty(table.length, bool)
+    for start, stop in slabs(table.length, len(calculation.inputs) + 1):
+        outcome = calculation.run(TableInputs(draft, table, start, stop, policy), stop - start)
+        (verdicts,) = outcome.results
+        passes[start:stop] = np.isfinite(verdicts) & (verdicts != 0.0)
+        if outcome.met_bad:
+            policy.blame(start + np.flatnonzero(np.isinf(verdicts)), _not_finite(where))
+    return None if passes.all() else np.flatnonzero(passes)
+
+
+class EventFilter:
+    """Tests one dict at a time."""
+
+    def __init__(self, where: Filter, description: Description) -> None:
+        self._where = where
+        self._calculation = EventCalculation(
+            _calculation(where, description), Draft(Schema(description))
+        )
+
+    def passes(self, row: dict[Hashable, object]) -> bool:
+        (verdict,) = self._calculation.values(row)
+        if math.isinf(verdict):
+            raise _not_finite(self._where)
+        return abs(verdict) > 0.0
