@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from streamols.analyses.two_stage import iv as iv
     from streamols.errors import DataError as DataError
     from streamols.errors import StateError as StateError
+    from streamols.fitting.one_call import fit as fit
     from streamols.models.accumulator import Accumulator as Accumulator
     from streamols.models.grouped import Grouped as Grouped
     from streamols.models.model import from_bytes as from_bytes
@@ -45,6 +46,7 @@ _MODULES = {
     "cross_validate": "analyses.cross_validation",
     "elastic_net": "analyses.elastic_net",
     "elastic_net_path": "analyses.elastic_net",
+    "fit": "fitting.one_call",
     "from_bytes": "models.model",
     "iv": "analyses.two_stage",
     "load": "models.model",

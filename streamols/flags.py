@@ -153,7 +153,9 @@ def _names(name: str, help: str, short: str | None = None) -> Flag:
     return Flag(name, "A,B", help, gather=_all_names, short=short)
 
 
-TARGET = Flag("target", "COLUMN", "The column to explain.", short="-y", required=True)
+TARGET = Flag("target", "COLUMN", "The column to explain.", short="-y")
+FORMULA = Flag("formula", "TEXT", "In place of -y and -x, such as 'log(y) ~ a * b + C(hour)'.")
+WHERE = Flag("where", "TEXT", "Use only these rows, such as 'year >= 2020'.")
 FEATURES = _names("features", "Columns, or patterns such as 'lag_*' (all the others).", "-x")
 TIME = Flag("time", "COLUMN", "Each row's date or time.")
 HALF_LIFE = Flag("half_life", "SPAN", "Forget: 500 (rows), or 12h with --time.", _span)
@@ -273,6 +275,15 @@ PLOT = Flag(
 )
 MERGED_STATE = Flag("output", "PATH", "Where to save the merged state.", short="-o", required=True)
 
+_SAID_BY_A_FORMULA = {
+    "target": "y ~ a + b",
+    "features": "y ~ a + b",
+    "categories": "y ~ C(a)",
+    "no_intercept": "y ~ 0 + a",
+    "endogenous": "y ~ a | price ~ tax",
+    "instruments": "y ~ a | price ~ tax",
+}
+
 # The options whose flag is not simply their name.
 _IRREGULAR = {
     "target": "-y",
@@ -334,33 +345,50 @@ def description_from_flags(values: FlagValues) -> Description:
     ('x', 'y', 'shop')
     """
     _check_model_flags(values)
-    description = Description.checked(
-        values.get("features") or ["*"],
-        intercept=not values.get("no_intercept"),
-        weights="frequency" if _has_frequency_weights(values) else "precision",
-        half_life=values.get("half_life"),
-        robust=bool(values.get("robust")),
-    )
-    description = description.with_columns(
-        values["target"],
-        weight=values.get("weight"),
-        time=values.get("time"),
-        time_unit=values.get("time_unit"),
-        keys=values.get("by") or (),
-    )
-    # The categories can be checked against the features only once a header has settled both.
-    return replace(
-        description.with_duration(values.get("duration")),
-        categories=tuple(values.get("categories") or ()),
-        method=Method(**given_fields(Method, values)),
-    )
+    options: dict[str, Any] = {
+        "where": values.get("where"),
+        "weights": "frequency" if _has_frequency_weights(values) else "precision",
+        "half_life": values.get("half_life"),
+        "robust": bool(values.get("robust")),
+    }
+    roles: dict[str, Any] = {name: values.get(name) for name in ("weight", "time", "time_unit")}
+    keys = values.get("by") or ()
+    if values.get("formula") is not None:
+        description = Description.checked(formula=values["formula"], **roles, **options)
+        if not description.targets:
+            raise ValueError("--formula needs a target, as in 'y ~ x'")
+        description = description.with_keys(keys)
+    else:
+        features = values.get("features") or ["*"]
+        description = Description.checked(
+            features, intercept=not values.get("no_intercept"), **options
+        )
+        description = description.with_columns(values["target"], keys=keys, **roles)
+        # The categories can be checked against the features only once a header has settled both.
+        description = replace(description, categories=tuple(values.get("categories") or ()))
+    method = replace(description.method, **given_fields(Method, values))
+    return replace(description.with_duration(values.get("duration")), method=method)
 
 
 def _has_frequency_weights(values: FlagValues) -> bool:
     return bool(values.get("frequency")) or values.get("weights") == "frequency"
 
 
+def _check_formula_flags(values: FlagValues) -> None:
+    if values.get("formula") is None:
+        if not values.get("target"):
+            raise ValueError("name the target with -y, or pass --formula")
+        return
+    for option, example in _SAID_BY_A_FORMULA.items():
+        if values.get(option):
+            raise ValueError(
+                f"{spell(option)} cannot be combined with --formula; "
+                f"say it in the formula, as in '{example}'"
+            )
+
+
 def _check_model_flags(values: FlagValues) -> None:
+    _check_formula_flags(values)
     if values.get("frequency") and values.get("weights") == "precision":
         raise ValueError("--frequency cannot be combined with --weights precision")
     if _has_frequency_weights(values) and not values.get("weight"):

@@ -86,7 +86,14 @@ def job_parser(description: str | None, *, events: bool = False) -> argparse.Arg
     features = replace(flags.FEATURES, required=True, help="The columns that explain it.")
     time = replace(flags.TIME, required=events)
     half_life = replace(flags.HALF_LIFE, help="Forget old rows by --time, such as 6h.")
-    model = (flags.TARGET, features, time, half_life, *flags.MODEL, flags.ROBUST)
+    model = (
+        replace(flags.TARGET, required=True),
+        features,
+        time,
+        half_life,
+        *flags.MODEL,
+        flags.ROBUST,
+    )
     for flag in (*model, *flags.NOTATION):
         add_flag(parser, flag)
     return parser

@@ -11,7 +11,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
     import click
 
     from streamols.cli.commands import streamols
-    from streamols.cli.terminal import tell
+    from streamols.cli.terminal import tell, tell_error
 
     try:
         # On Windows click would expand patterns itself, those meant for columns too.
@@ -30,7 +30,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
         place = f"{error.filename}: " if error.filename else ""
         tell(f"Error: {place}{error.strerror or error}")
     except (ValueError, ModuleNotFoundError) as error:
-        tell(f"Error: {error}")
+        tell_error(error)
     except Exception as error:
         if os.environ.get("STREAMOLS_TRACEBACK"):
             raise

@@ -14,9 +14,10 @@ from streamols.analyses.by_method import solve_by_method
 from streamols.cli.destination import Destination
 from streamols.cli.report import Report, has_room_for_tests
 from streamols.cli.signals import StopSignals
-from streamols.cli.terminal import Display, tell
+from streamols.cli.terminal import tell
 from streamols.data.method import Method
 from streamols.fitting.fit_run import CHECKPOINT_SECONDS, open_fit_run
+from streamols.fitting.progress import Display
 from streamols.fitting.saved_method import for_sub_model, without_report, without_tests
 from streamols.fitting.state_files import merge_state_files
 from streamols.flags import FlagValues, description_from_flags, given_fields, method_options, spell
@@ -31,6 +32,7 @@ from streamols.sources.files.local import STDIN
 from streamols.sources.locate import find_sources
 from streamols.sources.settings import Settings
 from streamols.sources.source import Source
+from streamols.sources.source_columns import as_text
 
 if TYPE_CHECKING:
     from streamols.fitting.row_results import RowResults
@@ -42,6 +44,9 @@ def fit(names: Sequence[str], values: FlagValues) -> int:
     check_method(method, description, spell)
     report = Report(method, _destination(values, [*names, values["state"]]), values["plot"])
     report.check(grouped=_gives_a_fit_for_each_key(bool(description.keys), method))
+    has_several_targets = len(description.targets) > 1
+    if has_several_targets and (values["output"] or values["plot"]):
+        raise ValueError("-o and --plot take one target; pass --state, and then use `show -y`")
 
     settings = _settings(values)
     sources = _sources(names, settings)
@@ -56,7 +61,8 @@ def fit(names: Sequence[str], values: FlagValues) -> int:
     status = signals.exit_status(live=live)
     if status:
         tell("Stopped before the end: this is the fit of the rows so far.")
-    report.give(model, solve_by_method(model, method, spell=spell))
+    for target in as_text(model.targets):
+        report.give(model, solve_by_method(model, method, target=target, spell=spell))
     return status
 
 
@@ -130,8 +136,9 @@ def rolling(names: Sequence[str], values: FlagValues) -> int:
         from streamols.cli.path_sample import PathSample
 
         sample = PathSample(values["by"] or ())
+    description = description_from_flags(values)
     fits = RollingFits(
-        description_from_flags(values),
+        description,
         settings,
         tell,
         window=values["window"],
@@ -144,7 +151,7 @@ def rolling(names: Sequence[str], values: FlagValues) -> int:
     for name, level in fits.unseen_references.items():
         tell(f"No row had {name} = {level}, so the first level was the reference.")
     if sample is not None:
-        sample.draw(values["plot"], values["target"])
+        sample.draw(values["plot"], str(description.targets[0]))
     return status
 
 

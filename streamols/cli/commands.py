@@ -7,7 +7,8 @@ import click
 from streamols import __version__, flags
 from streamols.cli.options import options, with_hyphens
 
-_MODEL = (flags.TARGET, flags.FEATURES, flags.TIME, flags.HALF_LIFE, *flags.MODEL)
+_TERMS = (flags.TARGET, flags.FEATURES, flags.FORMULA, flags.WHERE)
+_MODEL = (*_TERMS, flags.TIME, flags.HALF_LIFE, *flags.MODEL)
 
 _sources = click.argument("sources", nargs=-1, metavar="SOURCE...")
 
@@ -40,6 +41,7 @@ def streamols() -> None:
 @streamols.command(
     epilog=_examples(
         "fit weather.csv -y humid -x temp,dewp,origin",
+        "fit trips/ --formula 'log(fare) ~ log(miles) * borough' --where 'miles > 0'",
         "fit 'sales/*.parquet' -y units -x price --by store -o fits.csv",
         "fit panel.csv -y invest -x value,capital --absorb firm --cluster firm",
         "fit app.jsonl --follow -y latency -x size --time ts --half-life 1h",

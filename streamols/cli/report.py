@@ -59,7 +59,8 @@ class Report:
         if model is None:
             return "Waiting for rows."
         try:
-            solved = solve_by_method(model, self.method, spell=spell)
+            target = str(model.targets[0]) if model.targets else None
+            solved = solve_by_method(model, self.method, target=target, spell=spell)
             if isinstance(solved, GroupFits):
                 return self._groups_text(model, solved, _PREVIEW_GROUPS)
             return self._text(model, solved)

@@ -57,10 +57,6 @@ class Table:
             raise DataError(f"{what} takes the column itself, not its name: pass frame[{data!r}]")
         elif isinstance(data, Mapping):
             self._from_mapping(data, what)
-        elif isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
-            raise DataError(
-                f"{what} is a list of rows; pass each to update, or make a frame of them"
-            )
         else:
             self._from_array(as_array(data.toarray() if library == "scipy" else data, what), what)
 
@@ -92,7 +88,7 @@ class Table:
 
     def _from_library(self, data: Any, library: str, what: str) -> None:
         if not hasattr(data, "__len__"):
-            raise DataError(f"{what} is a {type(data).__name__}; collect it into a frame first")
+            raise DataError(f"{what} must be in memory here, and a {type(data).__name__} is not")
         is_frame = hasattr(type(data), "columns")
         if library == "pandas":
             if hasattr(type(data), "iloc"):

@@ -39,6 +39,14 @@ from streamols.state.state import State
 CHECKPOINT_SECONDS = 2.0
 
 
+def new_model(description: Description) -> Accumulator | Grouped:
+    """A model with no rows yet. It has groups if the description has keys."""
+    schema = first_schema(description)
+    if description.keys:
+        return Grouped.of_schema(schema)
+    return Accumulator.from_state(State.empty(schema))
+
+
 class FitRun:
     """Make one with `open_fit_run`, and then call `read`.
 
@@ -56,6 +64,8 @@ class FitRun:
         notify: Notify,
         state: str | None = None,
         checkpoint: float = CHECKPOINT_SECONDS,
+        *,
+        may_be_saved_later: bool = False,
     ) -> None:
         self._sources = sources
         self._notify = notify
@@ -69,6 +79,8 @@ class FitRun:
         if state and Path(state).exists():
             self.model = continue_state(state, description, settings.spell)
             self._description = self.model.description
+        elif description.formula is not None:
+            self._description = description
         else:
             as_typed = (description.features, description.categories)
             patterns = tuple(tuple(as_text(names)) for names in as_typed)
@@ -77,13 +89,13 @@ class FitRun:
         if self.model is not None:
             schema = self.model.state().schema
             recall_contents(self.columns, schema, self._ledger.contents, has_rows=self._nobs > 0)
-        if state:
+        if state or may_be_saved_later:
             ledger = self._ledger
             files = resume(sources, ledger.files, ledger.partitions)
             self._commit(None, replace(ledger, files=files))
 
         self._bad_rows = BadRows(settings.skip_bad, notify, settings.spell)
-        self._usability = Usability(self.model, live=any_is_live(sources))
+        self._usability = Usability(self.model, live=any_is_live(sources), has_state=bool(state))
         self._time_check = TimeUnitCheck(
             self._description, self.columns, settings.spell, has_seen_times=self._nobs > 0
         )
@@ -110,11 +122,14 @@ class FitRun:
                 if self._has_unsaved_progress:
                     self.save()
                 raise
+            except KeyboardInterrupt:  # A batch and its mark are added in one step.
+                self.save()
+                raise
             self._start_model()
             self.save()
         is_cut_short = should_stop() and not any_is_live(self._sources)
         if self._usability.is_lacking and not is_cut_short:
-            raise ValueError(self._usability.complaint(self.model))
+            raise self._usability.complaint(self.model)
         if self.model is None:
             raise ValueError("there was no header or event to find the columns in")
         return self.model
@@ -168,11 +183,7 @@ class FitRun:
     def _start_model(self) -> None:
         if self.model is not None or not self.columns.is_resolved:
             return
-        schema = first_schema(with_patterns_settled(self._description, self.columns))
-        if schema.description.keys:
-            self.model = Grouped.of_schema(schema)
-        else:
-            self.model = Accumulator.from_state(State.empty(schema))
+        self.model = new_model(with_patterns_settled(self._description, self.columns))
         self.model.add(None, self._ledger_without_model)
 
     def _screen(self, batch: SourceBatch) -> Screened | None:
@@ -208,6 +219,8 @@ def open_fit_run(
     notify: Notify,
     state: str | None = None,
     checkpoint: float = CHECKPOINT_SECONDS,
+    *,
+    may_be_saved_later: bool = False,
 ) -> Iterator[FitRun]:
     """A run that is ready to read. It holds the state's lock until the `with` ends.
 
@@ -218,7 +231,16 @@ def open_fit_run(
         notify: Takes each notice for the user.
         state: The file to continue from, if it exists, and to save to.
         checkpoint: The seconds between two saves.
+        may_be_saved_later: Whether to take the checksums that identify files, even with no `state`.
     """
     check_roles(description)
     with sole_writer(state) if state else nullcontext():
-        yield FitRun(description, sources, settings, notify, state, checkpoint)
+        yield FitRun(
+            description,
+            sources,
+            settings,
+            notify,
+            state,
+            checkpoint,
+            may_be_saved_later=may_be_saved_later,
+        )

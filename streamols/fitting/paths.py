@@ -6,19 +6,21 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from typing import Protocol
 
-import numpy as np
 import polars as pl
 
 from streamols.data.description import TICKS_PER_SECOND, Description
 from streamols.data.draft import first_schema
-from streamols.data.faults import Fault
+from streamols.data.faults import Fault, NoteEach
+from streamols.data.formula.row_filter import passing_rows
+from streamols.data.formula.terms import FactorKind
 from streamols.data.roles import Roles
 from streamols.data.screen import screen
 from streamols.errors import DataError, suggestion
 from streamols.fitting.row_results import RowResults
-from streamols.models.rolling import rolling
+from streamols.models.rolling import path_of
 from streamols.results.path import Path
 from streamols.sources.bad_rows import naming_the_source, set_aside
 from streamols.sources.batch import SourceBatch
@@ -30,14 +32,12 @@ from streamols.sources.source_columns import (
     as_text,
     check_roles,
     columns_to_read,
-    feature_columns,
-    key_columns,
     raw_rows,
     stacked,
     with_input_columns,
     with_patterns_settled,
 )
-from streamols.sources.time_units import TimeUnitCheck, in_seconds
+from streamols.sources.time_units import TimeUnitCheck
 from streamols.sources.trial import KindTrial
 
 HORIZON = 128  # half-lives; a row older than this weighs under 1e-38
@@ -98,6 +98,9 @@ class RollingFits(RowResults):
     @property
     def may_gain_columns(self) -> bool:
         """A new level brings a new term."""
+        formula = self._description.formula
+        if formula and any(factor.kind is FactorKind.CODES for factor in formula.factors.values()):
+            return True
         contents = {self._columns.contents.get(name) for name in self._columns.features}
         return not contents <= {ColumnContent.NUMBER, ColumnContent.DATE}
 
@@ -112,12 +115,21 @@ class RollingFits(RowResults):
         self._time_check.check(batch)
         description = with_patterns_settled(self._description, self._columns)
         with naming_the_source(batch):
-            roles = Roles.of_raw_rows(
-                description, raw_rows(batch.frame, description, self._columns)
-            )
+            roles = self._roles(batch.frame, description)
             set_aside(batch, screen(first_schema(description), roles, live=batch.live).faults)
+            if description.where is not None:
+                self._leave_out_failing_rows(batch, description)
         if self._time is not None:
             set_aside(batch, self._out_of_order(batch.frame, self._time))
+
+    def _roles(self, rows: pl.DataFrame, description: Description) -> Roles:
+        return Roles.of_raw_rows(description, raw_rows(rows, description, self._columns))
+
+    def _leave_out_failing_rows(self, batch: SourceBatch, description: Description) -> None:
+        passing = passing_rows(description, self._roles(batch.frame, description), NoteEach())
+        if passing is not None:
+            batch.frame = batch.frame[passing]
+            batch.places = batch.places[passing]
 
     def _out_of_order(self, new_rows: pl.DataFrame, name: str) -> list[Fault]:
         rows = stacked([self._history, *self._waiting, new_rows])
@@ -155,26 +167,12 @@ class RollingFits(RowResults):
         return with_input_columns(results, new_rows, inputs, self._columns)
 
     def _path_of(self, rows: pl.DataFrame) -> Path:
-        description = self._description
-        times = None
-        if self._time is not None:
-            times = in_seconds(description, rows[self._time].to_numpy())
+        settled = with_patterns_settled(self._description, self._columns)
+        description = replace(settled, where=None)  # These rows have passed it.
+        roles = self._roles(rows, description)
+        lengths = (self._window or 0, description.duration or 0.0)
         try:
-            return rolling(
-                feature_columns(rows, self._columns) or np.empty((len(rows), 0)),
-                {name: rows[name].to_numpy() for name in as_text(description.targets)},
-                w=rows[self._weight].to_numpy() if self._weight else None,
-                t=times,
-                by=key_columns(rows, self._keys) or None,
-                window=self._window,
-                duration=description.duration,
-                half_life=description.half_life,
-                min_rows=self._min_rows,
-                intercept=description.intercept,
-                categories=self._columns.categories,
-                weights=description.weights,
-                reference=self._references_in(rows),
-            )
+            return path_of(description, roles, lengths, self._min_rows, self._references_in(rows))
         except DataError as error:  # its row number would count from the start of the history
             raise DataError(error.cause, error.column) from None
 
@@ -202,7 +200,8 @@ class RollingFits(RowResults):
     @property
     def _is_used(self) -> pl.Expr:
         """Whether a row has every value, and a weight above 0."""
-        names = [*self._columns.features, *self._description.targets, self._weight, self._time]
+        settled = with_patterns_settled(self._description, self._columns)
+        names = replace(settled, where=None, keys=()).columns
         conditions = []
         for name in as_text(names):
             if self._columns.contents[name] in (ColumnContent.TEXT, ColumnContent.LABEL):

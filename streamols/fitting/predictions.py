@@ -23,7 +23,9 @@ from streamols.sources.selection import ColumnContent, WantedColumns
 from streamols.sources.settings import Settings
 from streamols.sources.source import Notify
 from streamols.sources.source_columns import (
+    NamedColumns,
     as_text,
+    holds_labels,
     key_columns,
     recall_contents,
     value_columns,
@@ -65,8 +67,8 @@ class Predictions(RowResults):
         self._weight = weight
         self._keys = _key_names(model, method)
         self._features = _feature_names(solved)
-        levels = model.state().schema.level_columns
-        self._numbers = [name for name in self._features if name not in levels]
+        schema = model.state().schema
+        self._numbers = [name for name in self._features if not holds_labels(schema, name)]
         if isinstance(solved, Fit) and isinstance(model, Grouped):
             self._state_key = lru_cache(_KEYS_KEPT)(_key_speller(model))
 
@@ -78,14 +80,19 @@ class Predictions(RowResults):
             option = settings.spell("keep")
             raise ValueError(f"the model has no features, so name a column to read with {option}")
         columns = WantedColumns([], roles, kept=keep, weight=weight)
-        schema = model.state().schema
         recall_contents(columns, schema, model.ledger.contents, has_rows=model.nobs > 0)
         super().__init__(columns, settings, notify)
+
+    def _values(self, rows: pl.DataFrame, names: list[str]) -> NamedColumns:
+        """A number that was also a key of the model is read as a label, and gets its type back."""
+        contents = self._columns.contents
+        keys = [name for name in self._numbers if contents[name] is ColumnContent.LABEL]
+        return value_columns(rows, names) | key_columns(rows, keys)
 
     def _screen(self, batch: SourceBatch) -> None:
         names = as_text([*self._numbers, self._weight])
         if names and len(batch.frame):
-            values = value_columns(batch.frame, names)
+            values = self._values(batch.frame, names)
             set_aside(batch, faults_of_features(values, self._numbers, self._weight))
 
     def _tables(self, batches: Iterator[SourceBatch]) -> Iterator[pl.DataFrame]:
@@ -102,7 +109,7 @@ class Predictions(RowResults):
 
     def _figures(self, rows: pl.DataFrame) -> tuple[np.ndarray, ...]:
         solved = self._solved
-        X = value_columns(rows, self._features) or np.empty((len(rows), 0))
+        X = self._values(rows, self._features) or np.empty((len(rows), 0))
         weights = rows[self._weight].to_numpy() if self._weight else 1.0
         keys: object = None
         if isinstance(solved, GroupFits):

@@ -21,6 +21,7 @@ from streamols.sources.files.file_mark import digest
 from streamols.sources.source_columns import as_text
 from streamols.sources.time_units import refuse_unless_seconds
 
+_WRITTEN_OUT = ("formula", "where")
 _MUST_AGREE = (*NAMES_THE_COLUMNS, *SHAPES_THE_SUMS)
 
 
@@ -81,10 +82,14 @@ def _continued_description(
     model: Accumulator | Grouped, asked: Description, spell: OptionSpelling
 ) -> Description:
     saved = model.description
-    if len(model.targets) > 1 or saved.sparse or not isinstance(model, Mergeable):
+    has_unnamed_targets = len(model.targets) > 1 and saved.formula is None
+    if has_unnamed_targets or saved.sparse or not isinstance(model, Mergeable):
         raise StateError("it is sparse, a window, or has several targets")
     if isinstance(model, Grouped) and not model.key_names:
         raise StateError("its keys have no column names")
+    if saved.formula is not None:
+        asked = asked.with_dot(saved.formula.dot or ())
+    _require_agreement(saved, asked, _WRITTEN_OUT, spell)
     if not saved.reads_raw_rows:  # its targets, weights and times were passed beside its features
         saved = replace(saved, features=model.features).with_columns(
             as_text(model.targets) or asked.targets,
@@ -137,7 +142,7 @@ def _require_same_model(
 ) -> None:
     if not (first.description.reads_raw_rows and second.description.reads_raw_rows):
         return
-    attributes = list(_MUST_AGREE)
+    attributes = [*_WRITTEN_OUT, *_MUST_AGREE]
     # Text is a category whether or not it was declared one.
     if set(first.state().schema.level_columns) == set(second.state().schema.level_columns):
         attributes.remove("categories")

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from typing import Self
+from functools import partial
+from typing import Self, cast
 
 from streamols.data.description import Description
 from streamols.data.draft import first_schema
@@ -14,9 +15,12 @@ from streamols.data.schema import Schema
 from streamols.data.screen import Screened, read_slabs
 from streamols.data.spans import Span
 from streamols.data.table import ColumnLike, TableLike
+from streamols.estimators.estimate import Estimate
 from streamols.kernels.columns.rows import Rows
 from streamols.models.model import Mergeable
 from streamols.models.single import SingleModel
+from streamols.results.fit import Fit
+from streamols.sources.objects.recognition import DataLike, is_source_to_learn
 from streamols.state.saved.codec import decode_state, encode_state
 from streamols.state.saved.envelope import Arrays, Header
 from streamols.state.state import State
@@ -108,16 +112,17 @@ class Accumulator(SingleModel[State], Mergeable[State]):
 
     def update_many(
         self,
-        X: TableLike,
+        X: DataLike,
         y: TableLike | None = None,
         w: ColumnLike | float | None = None,
         *,
         t: ColumnLike | float | None = None,
     ) -> None:
-        """Learn a table. `y`, `w` and `t` name its columns, or match its rows by position.
+        """Learn a table or a source. `y`, `w` and `t` name its columns, or match its rows in order.
 
         Args:
-            X: A numpy array (1-D is one feature), a frame, or a mapping of columns.
+            X: A numpy array (1-D is one feature), or any source that `fit` takes. Of a file that
+                the model has read before, only the new lines are learned.
             y: The target, or several. Leave it out if the model names it.
             w, t: The rows' weights and times.
 
@@ -126,8 +131,11 @@ class Accumulator(SingleModel[State], Mergeable[State]):
         >>> acc.solve().coef
         {'Intercept': 1.0, 'x': 2.0}
         """
+        if is_source_to_learn(X, y):
+            self._learn_source(X, Accumulator.update_many, y=y, w=w, t=t)
+            return
         with self.lock:
-            roles = Roles.of(self.description, X, y, w, t)
+            roles = Roles.of(self.description, cast("TableLike", X), y, w, t)
             if self.description.where is None and self.events.add_small_batch(roles):
                 return
             state = self.state()
@@ -161,6 +169,9 @@ class Accumulator(SingleModel[State], Mergeable[State]):
             if not self.description.half_life:
                 row.update(x, y, w)
             self -= row
+
+    def _fit_of(self, estimate: Estimate, state: State) -> Fit:
+        return Fit(estimate).solved_from(partial(Accumulator.from_state, state), state.ledger.n_bad)
 
     def copy(self) -> Self:
         return self.from_state(self.state())

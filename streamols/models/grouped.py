@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, KeysView, Mapping
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import compress, count
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -31,6 +31,7 @@ from streamols.models.group_changes import merged, with_rows
 from streamols.models.group_sums import GroupSums
 from streamols.models.model import Mergeable
 from streamols.results.group_fits import GroupFits
+from streamols.sources.objects.recognition import DataLike, is_source_to_learn
 from streamols.state.counts import Counts
 from streamols.state.ledger import NOTHING_READ, Ledger
 from streamols.state.saved.codec import decode_state, encode_state, require
@@ -39,12 +40,16 @@ from streamols.state.saved.json_names import decode_name, encode_name
 from streamols.state.state import State
 
 
-def _of_part(state: State, ledger: Ledger) -> Accumulator:
+def _of_part(state: State, ledger: Ledger = NOTHING_READ) -> Accumulator:
     """The accumulator of one slot, which has no keys."""
     description = replace(state.schema.description, keys=())
     return Accumulator.from_state(
         replace(state, schema=state.schema.described_as(description), ledger=ledger)
     )
+
+
+def _learn_keyed_table(groups: Grouped, table: TableLike, keys: TableLike, **given: Any) -> None:
+    groups.update_many(keys, table, **given)
 
 
 class Grouped(Mergeable[GroupSums]):
@@ -157,8 +162,8 @@ class Grouped(Mergeable[GroupSums]):
 
     def update_many(
         self,
-        keys: TableLike,
-        X: TableLike | None = None,
+        keys: DataLike,
+        X: DataLike | None = None,
         y: TableLike | None = None,
         w: ColumnLike | float | None = None,
         *,
@@ -175,11 +180,15 @@ class Grouped(Mergeable[GroupSums]):
         >>> groups.solve()["a"].coef
         {'Intercept': 1.0, 'x': 2.0}
         """
+        if X is None:
+            X, keys = keys, ColumnNames(self._own_keys())
+        if is_source_to_learn(X, y):
+            self._learn_source(X, _learn_keyed_table, keys=keys, y=y, w=w, t=t)
+            return
         with self.lock:
             held = self._flush()
-            if X is None:
-                X, keys = keys, ColumnNames(self._own_keys())
-            roles = Roles.of(self.description, X, y, w, t, keys)
+            table = cast("TableLike", X)
+            roles = Roles.of(self.description, table, y, w, t, cast("TableLike", keys))
             with filtered(self.description, roles) as passing:
                 if passing.keys is None:
                     raise DataError("keys is None; pass the key of each row")
@@ -188,6 +197,9 @@ class Grouped(Mergeable[GroupSums]):
                 held = with_rows(held, slabs, found, checks_times=True)
             self.events.commit(held.with_key_names(held.key_names or found.names))
             held.finish()
+
+    def _working_copy(self) -> Self:
+        return self.copy()  # since these sums change in place
 
     def _own_keys(self) -> tuple[Hashable, ...]:
         if not self.key_names:
@@ -283,9 +295,16 @@ class Grouped(Mergeable[GroupSums]):
             names = None if features is None else name_list(features)
             saved = state.schema.description.method
             method = with_saved_defaults(saved, names, ridge=ridge, reference=reference, cov=cov)
-            fits = GroupFits(state, held.slots, held.key_names, names, target, method)
-            held.share_with(fits)
-            return fits
+            fits = GroupFits(state, held.slots, held.key_names, names, target, method, _of_part)
+            held.share_with(
+                fits
+            )  # so these sums stay as they are, and are copied only if asked for
+            shared = GroupSums(state, held.slots, held.keyless)
+            return fits.solved_from(partial(self._holding_copy, shared), held.ledger.n_bad)
+
+    @classmethod
+    def _holding_copy(cls, held: GroupSums) -> Self:
+        return cls._holding(held.copy())
 
     def copy(self) -> Self:
         with self.lock:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
@@ -19,6 +20,7 @@ from streamols.data.table import TableLike
 from streamols.data.time_sizes import TimeSizes
 from streamols.errors import DataError, StateError
 from streamols.kernels.columns.rows import Rows
+from streamols.sources.objects.recognition import DataLike
 from streamols.state.counts import Counts, whole
 from streamols.state.ledger import Ledger
 from streamols.state.saved import envelope
@@ -126,6 +128,29 @@ class Model(ABC, Generic[Held]):
                     raise ValueError("the model has changed since these rows were screened")
                 held = self._with_screened(held, screened)
             self.events.commit(held if ledger is None else held.with_ledger(ledger))
+
+    def _learn_source(self, data: DataLike, learn: Callable[..., None], **given: object) -> None:
+        """Call `learn(model, table, **given)` for each table, so that a failure changes nothing."""
+        from streamols.models.source_pass import pass_over  # which imports polars
+
+        with self.lock:
+            held = self._flush()
+            working = self._working_copy()
+            ledger = pass_over(
+                data,
+                given,
+                partial(learn, working),
+                held.schema,
+                held.ledger,
+                has_rows=self.nobs > 0,
+            )
+            self.events.commit(working._flush().with_ledger(ledger))
+
+    def _working_copy(self) -> Self:
+        """A model that can learn while this one, whose lock is held, stays as it is."""
+        working = type(self).__new__(type(self))
+        working._start(self._flush())
+        return working
 
     def describe_as(self, description: Description) -> None:
         """Take a description that differs only in its names of columns or its method."""

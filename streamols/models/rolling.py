@@ -82,6 +82,18 @@ def rolling(
         half_life=half_life,
     ).with_duration(duration)
     roles = Roles.of(options, table, target, w, t, by)
+    return path_of(options, roles, (size, span), min_rows, reference, like=table)
+
+
+def path_of(
+    options: Description,
+    roles: Roles,
+    lengths: tuple[int, float],
+    min_rows: int | None,
+    reference: Reference,
+    like: object = None,
+) -> Path:
+    """The work of `rolling`. The window's `lengths` are in rows and in time, and 0 for no limit."""
     with filtered(options, roles) as passing:
         ((schema, _, rows),) = read_slabs(first_schema(options), passing, whole=True)
         keys = None if passing.keys is None else read_keys(passing.keys)
@@ -89,10 +101,8 @@ def rolling(
         rows, keys = _with_failed_rows(rows, keys, passing.row_numbers, roles.length)
     if len(schema.targets) > 1:
         raise DataError("rolling takes one target at a time")
-    history, edges = _history(schema, rows, keys, size, span)
-    return Path(
-        choose_design(schema), history, edges, (size, span), min_rows, reference, like=table
-    )
+    history, edges = _history(schema, rows, keys, *lengths)
+    return Path(choose_design(schema), history, edges, lengths, min_rows, reference, like=like)
 
 
 def _with_failed_rows(

@@ -14,12 +14,15 @@ from streamols.data.names import Names, name_list
 from streamols.data.table import ColumnLike, TableLike
 from streamols.estimators.design import Reference
 from streamols.estimators.design_choice import choose_design
+from streamols.estimators.estimate import Estimate
 from streamols.estimators.instruments import solve_with_instruments
 from streamols.estimators.least_squares import solve_state
 from streamols.inference.compatibility import with_saved_defaults
 from streamols.kernels.ldl.doubled import Doubled
 from streamols.models.model import Held, Model
 from streamols.results.fit import Fit
+from streamols.sources.objects.recognition import DataLike
+from streamols.state.state import State
 
 
 class SingleModel(Model[Held]):
@@ -28,7 +31,7 @@ class SingleModel(Model[Held]):
     @abstractmethod
     def update_many(
         self,
-        X: TableLike,
+        X: DataLike,
         y: TableLike | None = None,
         w: ColumnLike | float | None = None,
         *,
@@ -112,8 +115,12 @@ class SingleModel(Model[Held]):
         method = with_saved_defaults(saved, names, ridge=ridge, reference=reference, cov=cov)
         if state.schema.formula and state.schema.formula.instruments:
             method = replace(method, endogenous=saved.endogenous, instruments=saved.instruments)
-            return Fit(solve_with_instruments(state, method, names, target))
-        return Fit(solve_state(state, method, names, target))
+            return self._fit_of(solve_with_instruments(state, method, names, target), state)
+        return self._fit_of(solve_state(state, method, names, target), state)
+
+    def _fit_of(self, estimate: Estimate, state: State) -> Fit:
+        """By default it has no `state`, since a window's would keep all its rows alive."""
+        return Fit(estimate)
 
     def _normal_equations(self, with_sums: bool = True) -> tuple[tuple[str, ...], np.ndarray]:
         """The default terms, and the uncentred sums of them against the terms and the targets."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterable
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, cast
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from streamols.kernels.window.rotations import Departures
 from streamols.models.runs import POSITION, WEIGHT
 from streamols.models.single import SingleModel
 from streamols.models.window_rows import WindowRows
+from streamols.sources.objects.recognition import DataLike, is_source_to_learn
 from streamols.state.saved.codec import (
     decode_ledger,
     decode_schema,
@@ -90,19 +91,23 @@ class Window(SingleModel[WindowRows]):
 
     def update_many(
         self,
-        X: TableLike,
+        X: DataLike,
         y: TableLike | None = None,
         w: ColumnLike | float | None = None,
         *,
         t: ColumnLike | float | None = None,
     ) -> None:
         """Offer a table's rows in order. See `Accumulator.update_many`."""
+        if is_source_to_learn(X, y):
+            self._learn_source(X, Window.update_many, y=y, w=w, t=t)
+            return
         with self.lock:
             self._prune()
             held = self._flush()
             description = self.description
             times = {}
-            with filtered(description, Roles.of(description, X, y, w, t)) as passing:
+            roles = Roles.of(description, cast("TableLike", X), y, w, t)
+            with filtered(description, roles) as passing:
                 for slab in read_slabs(held.schema, passing):
                     with naming_errors(slab.schema, slab.start):
                         slab.rows.usable()

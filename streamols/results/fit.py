@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, cast
 
 from streamols.data.table import ColumnLike, TableLike, new_frame
 from streamols.estimators.new_rows import RowsLike
@@ -11,7 +11,10 @@ from streamols.estimators.prediction import Prediction
 from streamols.estimators.span import RowSpan
 from streamols.inference import figures
 from streamols.results.fit_statistics import FitStatistics
+from streamols.results.model_behind import HasModelBehind
+from streamols.results.source_rows import is_source, over_source
 from streamols.results.summary import Summary, summarise
+from streamols.sources.objects.recognition import DataLike
 from streamols.text import json_ready
 
 _ATTRIBUTES_IN_A_DICT = (
@@ -23,7 +26,7 @@ _ATTRIBUTES_IN_A_DICT = (
 )
 
 
-class Fit(FitStatistics):
+class Fit(FitStatistics, HasModelBehind):
     """Coefficients, their uncertainty, and predictions. Get one from a model's `solve()`.
 
     It is a snapshot: later updates do not change it. `coef`, `stderr`, `tvalues` and `pvalues` are
@@ -38,33 +41,41 @@ class Fit(FitStatistics):
     (0.282843, 0.6, 8.2)
     """
 
-    def predict(self, X: RowsLike, *, keys: object = None) -> Any:
+    def predict(self, X: RowsLike | DataLike, *, keys: object = None) -> Any:
         """An array for a table, a float for one row.
 
         It is NaN for a missing value, an unseen level, or a row that breaks a relation which made
         a term aliased.
 
         Args:
-            X: A table, or one row.
+            X: One row, a table, or any source that `streamols.fit` takes.
             keys: For a fit with fixed effects, each row's key, if `X` lacks the columns
                 `fit.keys`. A row with no key, or an unseen one, takes the mean effect.
         """
+        if is_source(X, self._design):
+            return over_source(self.predict, X, self._design, self.keys, keys=keys)
         prediction = self._prediction(X, keys)
         return prediction.rows.result(prediction.values())
 
-    def residuals(self, X: RowsLike, y: TableLike | None = None, *, keys: object = None) -> Any:
+    def residuals(
+        self, X: RowsLike | DataLike, y: TableLike | None = None, *, keys: object = None
+    ) -> Any:
         """`y` less `predict(X, keys=keys)`, rounded once. Without `y`, the target is in `X`."""
+        if is_source(X, self._design):
+            return over_source(self.residuals, X, self._design, self.keys, y=y, keys=keys)
         prediction = self._prediction(X, keys)
         return prediction.rows.result(prediction.residuals(y))
 
-    def leverage(self, X: RowsLike, *, keys: object = None) -> Any:
+    def leverage(self, X: RowsLike | DataLike, *, keys: object = None) -> Any:
         """x' (X'X)^-1 x for each row. The arguments are those of `predict`."""
+        if is_source(X, self._design):
+            return over_source(self.leverage, X, self._design, self.keys, keys=keys)
         prediction = self._prediction(X, keys)
         return prediction.rows.result(prediction.leverages())
 
     def predict_interval(
         self,
-        X: RowsLike,
+        X: RowsLike | DataLike,
         level: float = 0.95,
         *,
         w: ColumnLike = 1.0,
@@ -76,7 +87,7 @@ class Fit(FitStatistics):
 
     def forecast(
         self,
-        X: RowsLike,
+        X: RowsLike | DataLike,
         level: float = 0.95,
         *,
         w: ColumnLike = 1.0,
@@ -91,6 +102,9 @@ class Fit(FitStatistics):
             w: The precision weight of each new outcome.
             mean: Give the interval of the outcome's mean, not of one new outcome.
         """
+        if is_source(X, self._design):
+            of_table = partial(self.forecast, level=level, mean=mean)
+            return over_source(of_table, X, self._design, self.keys, n_figures=3, w=w, keys=keys)
         prediction = self._prediction(X, keys)
         centre = prediction.values()
         margin = prediction.margins(self.uncertainty, level, w, mean=mean)
@@ -123,8 +137,8 @@ class Fit(FitStatistics):
         factor = self.estimate.rows_factor
         return None if factor is None else RowSpan.of(factor)
 
-    def _prediction(self, X: RowsLike, keys: object) -> Prediction:
-        return Prediction(self.estimate, self._span, X, keys)
+    def _prediction(self, X: RowsLike | DataLike, keys: object) -> Prediction:
+        return Prediction(self.estimate, self._span, cast("RowsLike", X), keys)
 
     def __repr__(self) -> str:
         return f"<Fit of {self.target!r}: {len(self.terms)} terms, {self.nobs:,} rows>"

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, cast
 
 import numpy as np
 
@@ -27,6 +27,9 @@ from streamols.kernels.ldl.many_solves import new_batch, result_size, solve_reco
 from streamols.kernels.threads import in_parts
 from streamols.results.fit import Fit
 from streamols.results.many_fits import ManyFits
+from streamols.results.model_behind import HasModelBehind
+from streamols.results.source_rows import is_source, over_source
+from streamols.sources.objects.recognition import DataLike
 from streamols.state.state import State
 
 _MOST_KEPT = 10_000  # fits that were solved one at a time for their intervals
@@ -38,7 +41,7 @@ def _of_one_type(keys: list[Any]) -> list[Any]:
     return keys if len(types) < 2 else list(map(str, keys))
 
 
-class GroupFits(Mapping[Hashable, Fit]):
+class GroupFits(Mapping[Hashable, Fit], HasModelBehind):
     """A mapping of key to `Fit`. It is a snapshot: later updates do not change it.
 
     `beta`, `stderr`, `r2` and `nobs` are arrays with a row for each key, in the mapping's order,
@@ -55,6 +58,7 @@ class GroupFits(Mapping[Hashable, Fit]):
         features: tuple[Hashable, ...] | None,
         target: Hashable,
         method: Method,
+        model_of_group: Callable[[State], object],
     ) -> None:
         check_estimator(method, state.schema.description)
         self._state = state
@@ -63,6 +67,7 @@ class GroupFits(Mapping[Hashable, Fit]):
         self._features = features
         self._target = target
         self._method = method
+        self._model_of_group = model_of_group
         self._kept: dict[int, tuple[Estimate, Uncertainty]] = {}
         self._design = choose_design(state.schema, features, target)
         self._dropped = np.zeros((0, len(self._design.names)), bool)
@@ -91,13 +96,13 @@ class GroupFits(Mapping[Hashable, Fit]):
     def __getitem__(self, key: Hashable) -> Fit:
         return self._fit_in(self._slots[plain_key(key)])
 
-    def predict(self, X: RowsLike, *, keys: object = None) -> Any:
+    def predict(self, X: RowsLike | DataLike, *, keys: object = None) -> Any:
         """What the fit of each row's key predicts: an array for a table, a float for one row.
 
         It is NaN for a missing or unseen key, and wherever `Fit.predict` is.
 
         Args:
-            X: A table, or one row.
+            X: One row, a table, or any source that `streamols.fit` takes.
             keys: Each row's key, if `X` lacks the key columns.
 
         >>> import streamols as so
@@ -106,17 +111,23 @@ class GroupFits(Mapping[Hashable, Fit]):
         >>> shops.solve().predict([3, 3, 3], keys=["b", "a", "c"]).tolist()
         [1.0, 7.0, nan]
         """
+        if is_source(X, self._design):
+            return over_source(self.predict, X, self._design, self._key_names, keys=keys)
         prediction = self._prediction(X, keys)
         return prediction.rows.result(prediction.values())
 
-    def residuals(self, X: RowsLike, y: TableLike | None = None, *, keys: object = None) -> Any:
+    def residuals(
+        self, X: RowsLike | DataLike, y: TableLike | None = None, *, keys: object = None
+    ) -> Any:
         """`y` less `predict(X, keys=keys)`, rounded once. Without `y`, the target is in `X`."""
+        if is_source(X, self._design):
+            return over_source(self.residuals, X, self._design, self._key_names, y=y, keys=keys)
         prediction = self._prediction(X, keys)
         return prediction.rows.result(prediction.residuals(y))
 
     def predict_interval(
         self,
-        X: RowsLike,
+        X: RowsLike | DataLike,
         level: float = 0.95,
         *,
         w: ColumnLike = 1.0,
@@ -128,7 +139,7 @@ class GroupFits(Mapping[Hashable, Fit]):
 
     def forecast(
         self,
-        X: RowsLike,
+        X: RowsLike | DataLike,
         level: float = 0.95,
         *,
         w: ColumnLike = 1.0,
@@ -141,6 +152,11 @@ class GroupFits(Mapping[Hashable, Fit]):
             X, keys: As for `predict`.
             level, w, mean: As for `Fit.forecast`.
         """
+        if is_source(X, self._design):
+            of_table = partial(self.forecast, level=level, mean=mean)
+            return over_source(
+                of_table, X, self._design, self._key_names, n_figures=3, w=w, keys=keys
+            )
         prediction = self._prediction(X, keys)
         solve = None
         if (self._decays or self._is_robust) and not self._method.ridge:
@@ -149,8 +165,8 @@ class GroupFits(Mapping[Hashable, Fit]):
         result = prediction.rows.result
         return result(centre), result(centre - margin), result(centre + margin)
 
-    def _prediction(self, X: RowsLike, keys: object) -> GroupPrediction:
-        return GroupPrediction(self._designs, X, self._key_names, keys)
+    def _prediction(self, X: RowsLike | DataLike, keys: object) -> GroupPrediction:
+        return GroupPrediction(self._designs, cast("RowsLike", X), self._key_names, keys)
 
     @cached_property
     def _designs(self) -> GroupDesigns:
@@ -188,7 +204,8 @@ class GroupFits(Mapping[Hashable, Fit]):
         except DataError as error:  # one group never fails the others
             empty = least_squares(self._design, State.empty(state.schema))
             return Fit(replace(empty, sample=Sample(empty.sample.counts, fault=str(error))))
-        return Fit(solve_state(state, self._method, self._features, self._target, one_of_many=True))
+        fit = Fit(solve_state(state, self._method, self._features, self._target, one_of_many=True))
+        return fit.solved_from(partial(self._model_of_group, state))
 
     def _solve(self, ridge: float, errors: bool) -> ManyFits:
         design = self._design

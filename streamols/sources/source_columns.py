@@ -9,9 +9,11 @@ import numpy as np
 import polars as pl
 
 from streamols.data.description import Description
+from streamols.data.formula.terms import Need
 from streamols.data.keys import plain_key
 from streamols.data.schema import Schema
 from streamols.data.screen import Screened
+from streamols.sources.formula_columns import FormulaColumns
 from streamols.sources.selection import ColumnContent, WantedColumns, folded, level_key
 from streamols.sources.text.labels import as_keys
 
@@ -29,7 +31,7 @@ def check_roles(description: Description) -> None:
     """Refuse a column with two jobs that exclude each other."""
     features = {folded(name) for name in as_text(description.features)}
     for target in as_text(description.targets):
-        if folded(target) in features:
+        if description.formula is None and folded(target) in features:
             raise ValueError(f"{target!r} cannot be both a feature and the target")
     for key in description.keys:
         if key in (*description.targets, description.weight, description.time):
@@ -41,17 +43,23 @@ def columns_to_read(description: Description, kept: Sequence[str] = ()) -> Wante
     keys = as_text(description.keys)
     features = as_text(description.features)
     roles = dict.fromkeys(keys, ColumnContent.LABEL)
-    roles |= dict.fromkeys(as_text([*description.targets, description.time]), ColumnContent.MEASURE)
+    targets = description.targets if description.formula is None else ()
+    roles |= dict.fromkeys(as_text([*targets, description.time]), ColumnContent.MEASURE)
     weight = None
     if description.weight is not None:
         weight = str(description.weight)
         roles[weight] = ColumnContent.NUMBER
     categories = as_text(description.categories) + [key for key in keys if key in features]
-    return WantedColumns(features, roles, categories, kept, weight)
+    if description.formula is None and description.where is None:
+        return WantedColumns(features, roles, categories, kept, weight)
+    return FormulaColumns(description, features, roles, categories, kept, weight)
 
 
 def with_patterns_settled(description: Description, columns: WantedColumns) -> Description:
     """The description with the features and categories that the first source gave its patterns."""
+    if description.formula is not None:
+        assert isinstance(columns, FormulaColumns)
+        return columns.description
     return replace(
         description, features=tuple(columns.features), categories=tuple(columns.categories)
     )
@@ -70,8 +78,17 @@ def recall_contents(
             # Python filled it, so the ledger does not know it. A word must not make it text.
             columns.contents[name] = ColumnContent.MEASURE
     for owner, level in schema.levels:
-        if isinstance(level, str):
+        if isinstance(level, str):  # and not the cell of an interaction
             columns.spellings.setdefault(str(owner), {})[level_key(level)] = level
+
+
+def holds_labels(schema: Schema, column: Hashable) -> bool:
+    """Whether a model reads a raw column as labels, and not as numbers or dates."""
+    formula = schema.description.formula
+    if formula is None:
+        return column in schema.level_columns
+    needs = {need for name, need in formula.column_uses() if name == column}
+    return Need.NUMBER not in needs and (Need.LABEL in needs or column in schema.level_columns)
 
 
 def value_columns(frame: pl.DataFrame, names: Iterable[str]) -> NamedColumns:
@@ -102,11 +119,14 @@ def feature_columns(frame: pl.DataFrame, columns: WantedColumns) -> NamedColumns
 
 def raw_rows(frame: pl.DataFrame, description: Description, columns: WantedColumns) -> NamedColumns:
     """A batch's rows as the screen takes them. A key that is also a feature stays text."""
-    numbers = as_text([*description.targets, description.weight, description.time])
-    table = feature_columns(frame, columns) | value_columns(frame, numbers)
-    return table | key_columns(
-        frame, [key for key in as_text(description.keys) if key not in table]
-    )
+    table = feature_columns(frame, columns)
+    if description.where is not None:  # which may compare the codes of a category as numbers
+        needs = description.column_needs
+        codes = [name for name in columns.categories if needs.get(name) is Need.NUMBER]
+        table |= key_columns(frame, codes)
+    table |= key_columns(frame, [key for key in as_text(description.keys) if key not in table])
+    used = [name for name, content in columns.contents.items() if content is not ColumnContent.KEPT]
+    return table | value_columns(frame, [name for name in used if name not in table])
 
 
 def with_typed_keys(screened: Screened) -> Screened:
