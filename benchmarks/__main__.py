@@ -9,6 +9,7 @@ SUITES = (
     "digits",
     "batch",
     "events",
+    "formulas",
     "paths",
     "groups",
     "errors",

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from streamols.analyses.elastic_net import elastic_net_path as elastic_net_path
     from streamols.analyses.pooled import pooled as pooled
     from streamols.analyses.two_stage import iv as iv
+    from streamols.data.formula.syntax import FormulaError as FormulaError
     from streamols.errors import DataError as DataError
     from streamols.errors import StateError as StateError
     from streamols.fitting.one_call import fit as fit
@@ -38,6 +39,7 @@ _MODULES = {
     "Accumulator": "models.accumulator",
     "DataError": "errors",
     "Fit": "results.fit",
+    "FormulaError": "data.formula.syntax",
     "Grouped": "models.grouped",
     "StateError": "errors",
     "Window": "models.window",
