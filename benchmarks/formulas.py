@@ -60,7 +60,9 @@ def _events(flights: pd.DataFrame) -> Iterator[Result]:
     some = flights.dropna()[:100_000]
     targets = some["arr_delay"].tolist()
     raw = some[["distance", "dep_delay", "hour"]].astype(float)
-    ready = raw.eval("distance = log(distance) \n square = dep_delay ** 2 \n both = dep_delay * hour")
+    ready = raw.eval(
+        "distance = log(distance) \n square = dep_delay ** 2 \n both = dep_delay * hour"
+    )
 
     def nanoseconds(formula: str | None, rows: pd.DataFrame, predict: bool) -> float:
         events = list(zip(rows.to_dict("records"), targets, strict=True))

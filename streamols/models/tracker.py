@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -70,12 +70,16 @@ class Tracker:
             if type(x) is not dict:
                 x = self._as_dict(x)
             if self._epoch == events.epoch and (self._follows or not events.count):
+                if self._fill is not None:
+                    self._fill(x)
                 prediction = self._kernel(
                     self._work, events.buffer, events.count, self._leaving, self._table, x
                 )
                 if prediction == prediction:
                     return prediction
             self._rebuild()
+            if self._fill is not None:
+                self._fill(x)
             return self._kernel(self._work, events.buffer, 0, self._leaving, self._table, x)
         finally:
             lock.release()
@@ -230,9 +234,9 @@ class Tracker:
         self._kernel = follow.predictor.bind(
             work=self._work, events=events, departures=self._leaving, fields=self._table
         )
+        self._fill = None  # a formula writes a row's slots into the work space itself
         if self._formula is not None:
-            fill = self._formula.filler(self._work[SLOTS_START + len(targets) :])
-            self._kernel = _after_filling(fill, self._kernel)
+            self._fill = self._formula.filler(self._work[SLOTS_START + len(targets) :])
         self._epoch = self._events.epoch
 
     def _plan(self, design: Design) -> None:
@@ -266,18 +270,6 @@ class Tracker:
             self._formula = EventCalculation(calculation_to_predict(lookup, features), lookup)
         self._fields = FieldReader([] if schema.formula else feature_fields(lookup))
         self._table = self._fields.table
-
-
-def _after_filling(
-    fill: Callable[[dict[Hashable, object]], object], kernel: Callable[..., float]
-) -> Callable[..., float]:
-    """A predictor that first has a formula work out the slots of the row, its last argument."""
-
-    def predict(*arguments: Any) -> float:
-        fill(arguments[-1])
-        return kernel(*arguments)
-
-    return predict
 
 
 def _means(design: Design, state: State) -> np.ndarray:

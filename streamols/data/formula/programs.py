@@ -6,6 +6,7 @@ import math
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from streamols.data.values import checked_number, is_missing, is_time, to_label
 from streamols.errors import DataError
 from streamols.kernels.columns.rows import column_of
 from streamols.kernels.formula import instructions as ins
-from streamols.kernels.formula.event_programs import formula_reader
+from streamols.kernels.formula.event_programs import formula_filler, formula_reader
 from streamols.kernels.formula.interpreter import Outcome, Program, run_program
 from streamols.kernels.pyobjects.fields import EventField, FieldReader
 
@@ -155,21 +156,20 @@ class EventCalculation:
 
     def bind(self, matrix: np.ndarray) -> Callable[..., bool]:
         """A function of the arguments of `formula_reader` from `matrix` on."""
-        code, constants, outputs, registers = self._program
-        memory = np.append(constants, np.zeros(registers))
-        read = formula_reader.bind(
-            code=code,
-            memory=memory,
-            first_register=len(constants),
-            outputs=outputs,
-            matrix=matrix,
-            fields=self.table,
-            given=self.given,
-        )
-        return partial(read, code, memory, len(constants), outputs)
+        program = self._program_arguments()
+        read = formula_reader.bind(**program, matrix=matrix, fields=self.table, given=self.given)
+        return partial(read, *program.values())
 
     def filler(self, out: np.ndarray) -> Callable[[dict[Hashable, object]], object]:
         """A function that writes a dict's outputs into `out`. It is valid while this lives."""
-        matrix = out[None]
-        read = partial(self.bind(matrix), matrix, 0, self.table, 0, True, math.inf)
-        return lambda row: read(row, None, None, None)
+        arguments = self._program_arguments() | {"out": out, "fields": self.table}
+        return partial(formula_filler.bind(**arguments), *arguments.values())
+
+    def _program_arguments(self) -> dict[str, Any]:
+        code, constants, outputs, registers = self._program
+        return {
+            "code": code,
+            "memory": np.append(constants, np.zeros(registers)),
+            "first_register": len(constants),
+            "outputs": outputs,
+        }

@@ -2,15 +2,49 @@
 
 from typing import Annotated
 
-from streamols.kernels.compiler import entry_point
+from streamols.kernels.compiler import entry_point, inlined
 from streamols.kernels.formula.instructions import INSTRUCTION_SIZE
 from streamols.kernels.formula.interpreter import execute
 from streamols.kernels.gate import Floats, Ints, Requires
 from streamols.kernels.pyobjects.cpython import address_of, dict_type, type_of
 from streamols.kernels.pyobjects.fields import FieldTable, read_any, read_dict, read_field
+from streamols.kernels.simd.arrays import Array
 from streamols.kernels.simd.memory import get, store
 
 GIVEN_FIELDS = 2  # the weight and the time, which come before any targets
+
+
+@inlined
+def _calculate_row(
+    out: Array,
+    code: Array,
+    memory: Array,
+    first_register: int,
+    outputs: Array,
+    fields: Array,
+    x: int,
+) -> bool:
+    """`memory` is the constants, then the registers. Says whether a table lacked a key."""
+    registers = memory[first_register:]
+    read_dict(registers, fields, x)
+    met_unknown = execute(code, memory, registers, 1, 1)
+    for at in range(len(outputs)):
+        store(out, at, get(registers, outputs[at]))
+    return met_unknown
+
+
+@entry_point
+def formula_filler(
+    code: Annotated[Ints, "instruction_count", str(INSTRUCTION_SIZE)],
+    memory: Annotated[Floats, ">= first_register + field_count"],
+    first_register: Annotated[int, Requires("first_register >= 0")],
+    outputs: Annotated[Ints, "output_count"],
+    out: Annotated[Floats, ">= output_count"],
+    fields: FieldTable,
+    x: object,
+) -> None:
+    """Write a program's outputs for the dict `x` into `out`."""
+    _calculate_row(out, code, memory, first_register, outputs, fields, address_of(x))
 
 
 @entry_point
@@ -30,7 +64,7 @@ def formula_reader(
     w: object,
     t: object,
 ) -> bool:
-    """Fill a row of `matrix` from the dict `x`. `memory` is the constants, then the registers.
+    """Fill a row of `matrix` from the dict `x`.
 
     The first `given` fields, if there are any, are read from w, t and y, and start the row. The
     other fields are the program's inputs, and its outputs follow in the row. The arguments from
@@ -50,11 +84,10 @@ def formula_reader(
     targets = fields[GIVEN_FIELDS:given]
     if len(targets) and read_any(out[GIVEN_FIELDS:], targets, address_of(y)) != 0:
         return False
-    registers = memory[first_register:]
-    read_dict(registers, fields[given:], address_of(x))
-    is_odd = execute(code, memory, registers, 1, 1)
-    for at in range(len(outputs)):
-        store(out, given + at, get(registers, outputs[at]))
+    inputs = fields[given:]
+    is_odd = _calculate_row(
+        out[given:], code, memory, first_register, outputs, inputs, address_of(x)
+    )
     for at in range(given + len(outputs)):
         is_odd |= abs(get(out, at)) >= limit
     return not is_odd
