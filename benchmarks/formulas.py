@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import polars as pl
 
@@ -60,9 +61,8 @@ def _events(flights: pd.DataFrame) -> Iterator[Result]:
     some = flights.dropna()[:100_000]
     targets = some["arr_delay"].tolist()
     raw = some[["distance", "dep_delay", "hour"]].astype(float)
-    ready = raw.eval(
-        "distance = log(distance) \n square = dep_delay ** 2 \n both = dep_delay * hour"
-    )
+    delay = raw["dep_delay"]
+    ready = raw.assign(distance=np.log(raw["distance"]), square=delay**2, both=delay * raw["hour"])
 
     def nanoseconds(formula: str | None, rows: pd.DataFrame, predict: bool) -> float:
         events = list(zip(rows.to_dict("records"), targets, strict=True))

@@ -20,7 +20,7 @@ from streamols.data.schema import NUMERIC, ColumnType
 from streamols.data.table import Table
 from streamols.data.values import checked_number, is_missing, is_time, to_label
 from streamols.errors import DataError
-from streamols.kernels.columns.rows import column_of
+from streamols.kernels.columns.rows import ZEROS, column_of
 from streamols.kernels.formula import instructions as ins
 from streamols.kernels.formula.event_programs import formula_filler, formula_reader
 from streamols.kernels.formula.interpreter import Outcome, Program, run_program
@@ -121,7 +121,8 @@ class Calculation:
         )
 
     def run(self, read: InputReader, count: int) -> Outcome:
-        return run_program(self.program, [column_of(read(each)) for each in self.inputs], count)
+        inputs = [column_of(read(each)) for each in self.inputs]
+        return run_program(self.program, inputs or [ZEROS], count)
 
 
 class EventCalculation:
@@ -162,7 +163,7 @@ class EventCalculation:
 
     def filler(self, out: np.ndarray) -> Callable[[dict[Hashable, object]], object]:
         """A function that writes a dict's outputs into `out`. It is valid while this lives."""
-        arguments = self._program_arguments() | {"out": out, "fields": self.table}
+        arguments: dict[str, Any] = self._program_arguments() | {"out": out, "fields": self.table}
         return partial(formula_filler.bind(**arguments), *arguments.values())
 
     def _program_arguments(self) -> dict[str, Any]:
