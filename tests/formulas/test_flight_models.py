@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 import streamols as so
 from streamols.models.tracker import Tracker
 from tests.formulas.flight_models import FORMULAS, assert_agrees
+from tests.sources.kinds import SOURCES
 
 each_formula = pytest.mark.parametrize("formula", FORMULAS)
 
@@ -19,8 +20,16 @@ def fitted(formula, rows, **options):
 
 
 @each_formula
-def test_a_table_agrees_with_statsmodels(formula, flights):
-    assert_agrees(fitted(formula, flights).solve(), formula, flights)
+def test_every_source_agrees_with_statsmodels(formula, flights, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    fit = so.fit(formula, flights)
+    assert_agrees(fit, formula, flights)
+    rows = flights[[*fit.state.description.columns, "day"]]
+    for make in SOURCES.values():
+        other = so.fit(formula, make(rows))
+        assert other.nobs == fit.nobs
+        assert other.coef == pytest.approx(fit.coef, rel=1e-11)
+        assert other.stderr == pytest.approx(fit.stderr, rel=1e-11)
 
 
 @each_formula
