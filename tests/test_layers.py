@@ -12,7 +12,7 @@ from tests.oracles import ROOT
 
 LAYERS = [
     *("errors", "text", "kernels", "data", "sources", "state", "inference", "estimators"),
-    *("results", "output", "models", "analyses", "fitting", "flags"),
+    *("results", "models", "analyses", "fitting", "flags"),
 ]
 ADAPTERS = ["river", "sklearn", "plot", "beam", "cli", "__main__"]
 HEIGHTS = {name: at for at, name in enumerate(LAYERS)} | dict.fromkeys(ADAPTERS, len(LAYERS))

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from streamols.data.dict_rows import RawRow
-from streamols.data.event_screen import RowParts
+from streamols.data.row_parts import RowParts
 from streamols.data.schema import Schema
 from streamols.data.values import to_number
 from streamols.errors import DataError

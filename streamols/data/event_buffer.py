@@ -14,10 +14,11 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 
 from streamols.data.draft import Draft, Settled
-from streamols.data.event_screen import IN_ROW, Event, RowSplitter, screen_event
+from streamols.data.event_screen import Event, screen_event
 from streamols.data.formula.evaluator import calculation_to_learn
 from streamols.data.formula.programs import EventCalculation
 from streamols.data.roles import Roles, column_names
+from streamols.data.row_parts import IN_ROW, RowSplitter
 from streamols.data.schema import NUMERIC, TIME, WEIGHT, ColumnType, Schema
 from streamols.data.spans import LAST_SECOND, Unit, check_datetimes_suit
 from streamols.data.time_sizes import LEAST_CALENDAR_TIME

@@ -8,19 +8,12 @@ from typing import NamedTuple
 from streamols.data.description import Description
 from streamols.data.dict_rows import RawRow, absent_cells, table_of_dicts
 from streamols.data.draft import Draft, first_schema
-from streamols.data.event_screen import (
-    IN_ROW,
-    Event,
-    RowParts,
-    event_time,
-    key_in_row,
-    screen_event,
-    time_in_column,
-)
+from streamols.data.event_screen import Event, event_time, screen_event
 from streamols.data.formula.evaluator import TermValues
 from streamols.data.formula.row_filter import EventFilter
 from streamols.data.keys import plain_key
 from streamols.data.roles import Roles
+from streamols.data.row_parts import IN_ROW, RowParts, key_in_row, time_in_column
 from streamols.data.schema import TIME, WEIGHT, Schema, label_of
 from streamols.data.screen import AHEAD_OF_THE_CLOCK, own_name, screen
 from streamols.data.values import is_missing, latest_live_time, to_label, to_number

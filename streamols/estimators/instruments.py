@@ -21,17 +21,12 @@ from streamols.estimators.least_squares import (
     total_squares,
 )
 from streamols.inference import figures
-from streamols.inference.compatibility import (
-    ROBUST_KINDS,
-    check_estimator,
-    covariance_kind,
-    refuse_decay,
-)
+from streamols.inference.compatibility import check_estimator, covariance_kind, refuse_decay
 from streamols.inference.covariance import Classical, Covariance, matrix_root
 from streamols.inference.hypotheses import wald_statistic
 from streamols.inference.regression import Regression
 from streamols.inference.robust import Robust
-from streamols.inference.robust_kinds import small_sample_factor
+from streamols.inference.robust_kinds import ROBUST_KINDS, small_sample_factor
 from streamols.kernels.ldl.doubled import Doubled
 from streamols.state.gram import Gram
 from streamols.state.state import State
@@ -97,7 +92,6 @@ class TwoStages:
         self._gram = state.sums.slot_gram()
         self._features = features
         self._endogenous = endogenous
-        self._instruments = instruments
         whole = choose_design(state.schema, [*features, *instruments], target)
         self._reference = {whole.category_called(name): level for name, level in reference.items()}
         self._kind = kind

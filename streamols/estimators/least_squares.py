@@ -13,10 +13,11 @@ from streamols.estimators.constant import ImpliedConstant
 from streamols.estimators.design import Design
 from streamols.estimators.design_choice import design_of
 from streamols.estimators.estimate import Estimate, Estimator
-from streamols.inference.compatibility import ROBUST_KINDS, check_estimator, covariance_kind
+from streamols.inference.compatibility import check_estimator, covariance_kind
 from streamols.inference.covariance import Classical, Covariance, UnderDecay, Withheld
 from streamols.inference.regression import Regression, Sample
 from streamols.inference.robust import Robust
+from streamols.inference.robust_kinds import ROBUST_KINDS
 from streamols.kernels.ldl import decomposition
 from streamols.kernels.ldl.doubled import Doubled
 from streamols.kernels.ldl.one_solve import Factor

@@ -7,13 +7,13 @@ import numpy as np
 
 from streamols.data.conversion import number_column, read_features
 from streamols.data.draft import Lookup
-from streamols.data.event_screen import as_mapping
 from streamols.data.faults import STOP_AT_FIRST
 from streamols.data.formula.evaluator import calculation_to_predict
 from streamols.data.formula.programs import TableInputs
 from streamols.data.keys import Keys, plain_key, read_keys
 from streamols.data.names import locate, positional_names
 from streamols.data.roles import check_y_may_be_given, key_table, parallel_table
+from streamols.data.row_parts import as_mapping
 from streamols.data.schema import WEIGHT, Target, label_of
 from streamols.data.table import Table, TableLike, shared_index, slabs
 from streamols.data.values import out_of_range

@@ -11,7 +11,7 @@ from typing import Protocol
 
 import polars as pl
 
-from streamols.data.description import TICKS_PER_SECOND, Description
+from streamols.data.description import Description
 from streamols.data.draft import first_schema
 from streamols.data.faults import Fault, NoteEach
 from streamols.data.formula.row_filter import passing_rows
@@ -223,7 +223,7 @@ class RollingFits(RowResults):
         if self._time is None:
             return is_used & (used_since <= max(horizon + 1, self._min_rows or 0))
 
-        time = pl.col(self._time).fill_nan(None) / TICKS_PER_SECOND[description.time_unit or "s"]
+        time = pl.col(self._time).fill_nan(None) / description.ticks_per_second
         if description.duration:
             return self._per_key(time >= time.max() - description.duration)
         is_latest = self._per_key(time == time.max())

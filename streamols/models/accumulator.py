@@ -8,9 +8,9 @@ from typing import Self, cast
 
 from streamols.data.description import Description
 from streamols.data.draft import first_schema
-from streamols.data.event_screen import IN_ROW, UNIT_WEIGHT
 from streamols.data.formula.row_filter import filtered
 from streamols.data.roles import Roles
+from streamols.data.row_parts import IN_ROW, UNIT_WEIGHT
 from streamols.data.schema import Schema
 from streamols.data.screen import Screened, read_slabs
 from streamols.data.spans import Span

@@ -12,11 +12,11 @@ import numpy as np
 
 from streamols.data.description import Description
 from streamols.data.draft import first_schema, union
-from streamols.data.event_screen import IN_ROW, UNIT_WEIGHT, key_in_row, named_row
 from streamols.data.formula.row_filter import filtered
 from streamols.data.keys import KeySlots, key_column, plain_key, read_keys
 from streamols.data.names import Names, name_list
 from streamols.data.roles import ColumnNames, Roles
+from streamols.data.row_parts import IN_ROW, UNIT_WEIGHT, key_in_row, named_row
 from streamols.data.schema import TIME, Schema
 from streamols.data.screen import Screened, Slab, naming_errors, read_slabs
 from streamols.data.table import ColumnLike, TableLike
@@ -228,18 +228,18 @@ class Grouped(Mergeable[GroupSums]):
     def __len__(self) -> int:
         return len(self.state().sums)
 
-    def __contains__(self, key: Any) -> bool:
+    def __contains__(self, key: object) -> bool:
         with self.lock:
             return plain_key(key) in self._flush().slots
 
-    def __getitem__(self, key: Any) -> Accumulator:
+    def __getitem__(self, key: object) -> Accumulator:
         with self.lock:
             held = self._flush()
             if plain_key(key) not in held.slots:
                 raise KeyError(key)
             return _of_part(held.state.slots([held.slots[plain_key(key)]]), NOTHING_READ)
 
-    def __delitem__(self, key: Any) -> None:
+    def __delitem__(self, key: object) -> None:
         if not self.drop([key]):
             raise KeyError(key)
 
@@ -260,14 +260,16 @@ class Grouped(Mergeable[GroupSums]):
             sums.counts.add_keyless(self.events.held.keyless)
             return _of_part(replace(state, sums=sums), state.ledger)
 
-    def drop(self, keys: Any = None, *, idle_since: Any = None) -> list[Hashable]:
+    def drop(
+        self, keys: Hashable | Iterable[Hashable] = None, *, idle_since: object = None
+    ) -> list[Hashable]:
         """Forget and return a key, a list of them, or those with no row used from `idle_since`."""
         with self.lock:
             held = self._flush()
             state = held.used()
             gone = np.zeros(len(state.sums), bool)
-            is_one = keys is None or isinstance(keys, (*KEY_TYPES, tuple, np.generic))
-            named = map(plain_key, [keys] if is_one else keys)
+            is_one = isinstance(keys, (*KEY_TYPES, tuple, np.generic))
+            named = map(plain_key, keys if isinstance(keys, Iterable) and not is_one else [keys])
             gone[[held.slots[key] for key in named if key in held.slots]] = True
             if idle_since is not None:
                 if len(gone) and (state.schema.timed is False or np.isinf(state.sums.clock).all()):

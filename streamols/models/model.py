@@ -211,7 +211,17 @@ class Model(ABC, Generic[Held]):
             return b"".join(self._pieces(notes))
 
     def save(self, path: FilePath, notes: Header | None = None) -> None:
-        """Write the state atomically and durably: a crash leaves the old file or the new."""
+        """Write the state atomically and durably: a crash leaves the old file or the new.
+
+        Args:
+            path: The file, which `streamols.load` opens.
+            notes: Any JSON object to keep with it.
+
+        >>> import tempfile
+        >>> import streamols as so
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     so.Accumulator(formula="y ~ x").save(f"{folder}/model.ols")
+        """
         with self.lock:
             envelope.write_atomically(path, self._pieces(notes))
 

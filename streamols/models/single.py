@@ -9,8 +9,9 @@ from typing import Self
 
 import numpy as np
 
-from streamols.data.event_screen import IN_ROW, UNIT_WEIGHT, Event
+from streamols.data.event_screen import Event
 from streamols.data.names import Names, name_list
+from streamols.data.row_parts import IN_ROW, UNIT_WEIGHT
 from streamols.data.table import ColumnLike, TableLike
 from streamols.estimators.design import Reference
 from streamols.estimators.design_choice import choose_design

@@ -10,10 +10,10 @@ import numpy as np
 
 from streamols.data.draft import Lookup
 from streamols.data.event_buffer import feature_fields
-from streamols.data.event_screen import as_mapping, named_row
 from streamols.data.formula.evaluator import calculation_to_predict
 from streamols.data.formula.programs import EventCalculation
 from streamols.data.names import positional_names
+from streamols.data.row_parts import as_mapping, named_row
 from streamols.estimators.design import Design
 from streamols.estimators.design_choice import design_of
 from streamols.estimators.least_squares import least_squares
@@ -61,7 +61,7 @@ class Tracker:
     def __reduce__(self) -> tuple[Any, ...]:
         return Tracker, (self.model, self.ridge)
 
-    def predict(self, x: Any) -> float:
+    def predict(self, x: object) -> float:
         """The prediction of the first target."""
         lock = self._lock
         events = self._events
@@ -84,7 +84,7 @@ class Tracker:
         finally:
             lock.release()
 
-    def determines(self, x: Any) -> bool:
+    def determines(self, x: object) -> bool:
         """Whether the rows so far determine the prediction for `x`, so that it is no guess.
 
         They do not if there are none, or if `x` has a missing value or an unseen level, or is
@@ -120,13 +120,13 @@ class Tracker:
             if name in columns and is_indicator[columns[name]]
         ]
 
-    def predict_each(self, x: Any) -> dict[Hashable, float]:
+    def predict_each(self, x: object) -> dict[Hashable, float]:
         """The prediction of every target."""
         with self._lock:
             self.predict(x)
             return dict(zip(self.model.targets, self._work[SLOTS_START:].tolist(), strict=False))
 
-    def distribution(self, x: Any, target: Hashable = None) -> tuple[float, float, float]:
+    def distribution(self, x: object, target: Hashable = None) -> tuple[float, float, float]:
         """A new outcome's mean, scale and degrees of freedom; the last two NaN until known.
 
         Under ridge the scale is that of the Bayesian reading of the penalty. Under ridge or decay
@@ -183,7 +183,7 @@ class Tracker:
     def _design_of(self, state: State, target: Hashable) -> Design:
         return design_of(state, target=target, penalised=self.ridge > 0)
 
-    def _as_dict(self, x: Any) -> dict[Any, Any]:
+    def _as_dict(self, x: object) -> dict[Any, Any]:
         if self.model.description.formula:
             return named_row(x)
         features = self._events.schema.features

@@ -1,13 +1,6 @@
-"""Names, separators and encodings, as they are typed on a command line."""
+"""Separators and encodings, as they are typed on a command line."""
 
 import codecs
-import csv
-
-
-def split_names(text: str) -> list[str]:
-    """Names with commas between them. One that has a comma goes in double quotes."""
-    row = next(csv.reader([text], skipinitialspace=True))
-    return [name.strip() for name in row if name.strip()]
 
 
 def read_separator(text: str) -> str:

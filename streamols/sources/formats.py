@@ -32,7 +32,7 @@ _NOT_ROWS_OF_TEXT = {
     (b"\xd0\xcf\x11\xe0",): "it is an .xls spreadsheet, or has a password; save it as .xlsx or CSV",
     (b"<stata_dta>",): "Stata's format needs a plain file, not a pipe or an archive",
     (b"PAR1\x15", b"ARROW1\0"): "Parquet and Arrow need a plain file, not a pipe or an archive",
-    (b"\x89STRMOLS",): "it is a saved state, not data; see `streamols show`",
+    (b"\x89STRMOLS",): "it is a saved state, not data; load it, or show it",
     (b"[{", b"[\n", b"[\r"): "a JSON array must hold objects, and be in UTF-8",
 }
 _JSON_OBJECT = re.compile(rb"""\{\s*+(["'].*?["']\s*+:|\})""")  # not "{id}", which may start a CSV

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamols.data.description import TICKS_PER_SECOND, Description
+from streamols.data.description import Description
 from streamols.data.spans import Unit
 from streamols.data.values import latest_live_time
 from streamols.errors import OptionSpelling
@@ -15,7 +15,7 @@ def in_seconds(description: Description, times: np.ndarray) -> np.ndarray:
     """The times as a model counts them. With no `time_unit`, they stay as they are."""
     if description.time_unit is None:
         return times
-    return times / TICKS_PER_SECOND[description.time_unit]
+    return times / description.ticks_per_second
 
 
 def check_time_column(

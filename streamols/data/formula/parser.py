@@ -304,7 +304,7 @@ def parse_formula(text: str) -> Sides:
         if not parser.accept("~"):
             raise FormulaError(
                 "only 'endogenous ~ instruments' may follow '|'; to absorb one key's effects, "
-                "fit by that key and use so.pooled, or pass --absorb",
+                "name it in the option absorb",
                 bar.place.through(endogenous.place),
             )
         sides = Sides(left, right, endogenous, parser.terms())
