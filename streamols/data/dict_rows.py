@@ -50,7 +50,7 @@ def table_of_dicts(
     absent = absent_cells(description)
     # Levels and keys are never read as floats, which would round long integers.
     kept_as_given = {name for name, need in description.column_needs.items() if need is Need.LABEL}
-    kept_as_given |= set(description.keys)
+    kept_as_given |= {*description.keys, *description.categories}
     if description.formula:
         kept_as_given |= set(description.formula.label_columns)
     numeric = [name for name in description.columns if name not in kept_as_given]

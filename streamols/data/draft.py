@@ -183,8 +183,12 @@ class Draft:
         known = self.column_types[name]
         if known is not ColumnType.UNKNOWN and (known in CATEGORICAL) != (found in CATEGORICAL):
             mix = "a number among text" if known in CATEGORICAL else "text among numbers"
-            remedy = "convert it, or list the column in categories"
-            raise DataError(f"{example} is {mix}; {remedy}", name)
+            raise DataError(f"{example} is {mix}; {self._how_to_declare(name)}", name)
+
+    def _how_to_declare(self, name: Hashable) -> str:
+        if self.description.formula:
+            return "convert it, or make the column a category with C(...) or categories"
+        return "convert it, or list the column in categories"
 
     def code(self, name: Hashable, label: Label) -> float:
         """A level's code, which is a new one if the level is."""
@@ -212,7 +216,7 @@ class Draft:
         if isinstance(value, str):
             text = str.__str__(value)  # the text itself, even of an Enum that is also a str
             if known not in NUMERIC and reads_as_number(text):
-                remedy = "convert it, or list the column in categories"
+                remedy = self._how_to_declare(name)
                 raise DataError(f"{text!r} is a number written as text; {remedy}", name)
             self.settle(name, ColumnType.TEXT, repr(text))
             return self.code(name, text)

@@ -19,6 +19,11 @@ from streamols.data.screen import AHEAD_OF_THE_CLOCK, own_name, screen
 from streamols.data.values import is_missing, latest_live_time, to_label, to_number
 from streamols.errors import DataError
 
+_MOST_REMEMBERED_GAPS = 1024
+
+# Whether a row lacks each of the values that the model reads; empty if it lacks none.
+_Gaps = tuple[bool, ...]
+
 
 def settled_schema(description: Description) -> Schema:
     """A schema that leaves nothing for the first rows to decide, so that all workers agree.
@@ -75,7 +80,11 @@ class RowScreen:
         self._labels: Sequence[Hashable] = description.categories
         self._filter = description.where and EventFilter(description.where, description)
         self._terms = None
+        self._safe_factor = description.safe_size
+        self._lacking_by_gaps: dict[_Gaps | None, list[Hashable]] = {(): []}
         if description.formula:
+            most_factors = max((len(term.factors) for term in description.formula.terms), default=1)
+            self._safe_factor **= 1 / most_factors  # so that their product is safe too
             self._terms = TermValues(self.schema)
             self._labels = [*description.categories, *description.formula.label_columns]
             self._numbers = [(name, None) for name in description.targets]
@@ -85,14 +94,29 @@ class RowScreen:
     def __reduce__(self) -> tuple[object, ...]:
         return partial(RowScreen, live=self._live), (self._description,)
 
+    def features(self, row: RawRow) -> RawRow:
+        """A raw row as the `x` that its model learns or predicts from."""
+        if self._description.formula:
+            return row
+        x = {name: row.get(name, default) for name, default in self._features}
+        return row | x if self._filter else x  # which the model applies again
+
+    def target(self, row: RawRow) -> float:
+        """The value of a model's only target, or NaN if the row gives it no finite one."""
+        (name,) = self._description.targets
+        try:
+            if self._terms and self._description.computes_targets:
+                value = self._terms.of(row)[-1]
+            else:
+                value = to_number(row.get(name), name)
+        except DataError:
+            return math.nan
+        return value if math.isfinite(value) else math.nan
+
     def parts(self, row: RawRow) -> RowParts:
         """A raw row as the arguments of its model's `update`."""
         description = self._description
-        x = row
-        if not description.formula:
-            x = {name: row.get(name, default) for name, default in self._features}
-            if description.where:  # which the model applies again
-                x = row | x
+        x = self.features(row)
         y = IN_ROW if description.computes_targets else {n: row.get(n) for n in description.targets}
         w = 1.0 if description.weight is None else row.get(description.weight)
         return RowParts(x, y, w, self._time_of(row))
@@ -103,8 +127,9 @@ class RowScreen:
             if self._filter and not self._filter.passes(row):
                 return Verdict(None, [], passes=False)
             key = self._key_of(row)
-            if self._is_ordinary(row):
-                return Verdict(key, [])
+            gaps = self._gaps_if_ordinary(row)
+            if gaps in self._lacking_by_gaps:
+                return Verdict(key, self._lacking_by_gaps[gaps].copy())
             event = screen_event(self.schema, *self.parts(row))
         except DataError:
             self._check_as_table(row)  # so that the reason has the same words as in a table
@@ -113,10 +138,16 @@ class RowScreen:
             self._check_as_table(row)
         if self._live and event.time is not None:
             check_not_ahead(event.time, self._description.time)
-        return Verdict(key, self._lacking(event))
+        lacking = self._lacking(event)
+        if gaps is not None and len(self._lacking_by_gaps) < _MOST_REMEMBERED_GAPS:
+            self._lacking_by_gaps[gaps] = lacking.copy()
+        return Verdict(key, lacking)
 
-    def _is_ordinary(self, row: RawRow) -> bool:
-        """A quick test that nearly every row passes. It never has the last word on a bad one."""
+    def _gaps_if_ordinary(self, row: RawRow) -> _Gaps | None:
+        """A quick test that nearly every row passes. It never has the last word on a bad one.
+
+        Two rows that pass it with the same gaps have the same verdict.
+        """
         description = self._description
         weight = 1.0
         if description.weight is not None:
@@ -125,17 +156,27 @@ class RowScreen:
         if description.time is not None:
             time = event_time(description, self._time_of(row))
             if self._live and time > latest_live_time():
-                return False
+                return None
+        absent_labels = []
         for name in self._labels:
-            if is_missing(row.get(name)):
-                return False
-            to_label(row[name], name)
+            label = row.get(name)
+            absent_labels.append(is_missing(label))
+            if not absent_labels[-1]:
+                to_label(label, name)
         numbers = [to_number(row.get(name, default), name) for name, default in self._numbers]
-        if self._terms:
-            numbers += self._terms.of(row)
-        # A missing value makes this NaN, which is not under any limit.
-        size = math.hypot(weight, time, *numbers)
-        return weight >= 0.0 and size < description.safe_size
+        factors = self._terms.of(row) if self._terms else []
+        if weight < 0.0:
+            return None
+        # A missing value makes a size NaN, which is not under any limit.
+        is_safe = math.hypot(weight, time, *numbers) < description.safe_size
+        if is_safe and math.hypot(*factors) < self._safe_factor and not any(absent_labels):
+            return ()
+        numbers += [weight, time]
+        if weight == 0.0 or any(abs(number) >= description.safe_size for number in numbers):
+            return None
+        if any(abs(factor) >= self._safe_factor for factor in factors):
+            return None
+        return (*absent_labels, *map(math.isnan, [*numbers, *factors]))
 
     def _time_of(self, row: RawRow) -> object:
         description = self._description

@@ -147,6 +147,9 @@ def screen(
     """
     of_filter = NoteEach()
     passing = passing_rows(schema.description, roles, of_filter)
+    if of_filter.faults:  # one side of an `or` may pass a row whose other side is bad
+        candidates = np.arange(roles.length) if passing is None else passing
+        passing = np.setdiff1d(candidates, [fault.place for fault in of_filter.faults])
     if passing is not None:
         roles = roles.take(passing)
     policy = NoteEach()

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from streamols.data.description import Description
+from streamols.data.dict_rows import absent_cells
 from streamols.data.draft import Draft
 from streamols.data.faults import STOP_AT_FIRST, FaultPolicy
 from streamols.data.formula.programs import Calculation, EventCalculation, TableInputs
@@ -15,7 +16,9 @@ from streamols.data.formula.translator import Translator
 from streamols.data.roles import Roles
 from streamols.data.schema import Schema
 from streamols.data.table import slabs
+from streamols.data.values import out_of_range
 from streamols.errors import DataError
+from streamols.kernels.limits import LARGEST_VALUE
 
 
 def _calculation(where: Filter, description: Description) -> Calculation:
@@ -52,7 +55,10 @@ def passing_rows(description: Description, roles: Roles, policy: FaultPolicy) ->
     draft = Draft(Schema(description))
     passes = np.empty(table.length, bool)
     for start, stop in slabs(table.length, len(calculation.inputs) + 1):
-        outcome = calculation.run(TableInputs(draft, table, start, stop, policy), stop - start)
+        read = TableInputs(draft, table, start, stop, policy)
+        outcome = calculation.run(read, stop - start)
+        for source in calculation.inputs:  # as for an event, though `and` or `or` may not need it
+            _check_sizes(read(source), source.column, start, policy)
         (verdicts,) = outcome.results
         passes[start:stop] = np.isfinite(verdicts) & (verdicts != 0.0)
         if outcome.met_bad:
@@ -60,16 +66,25 @@ def passing_rows(description: Description, roles: Roles, policy: FaultPolicy) ->
     return None if passes.all() else np.flatnonzero(passes)
 
 
+def _check_sizes(values: np.ndarray, column: Hashable, start: int, policy: FaultPolicy) -> None:
+    for row in np.flatnonzero(np.abs(values) > np.float64(LARGEST_VALUE)).tolist():
+        policy.blame(np.array([start + row]), out_of_range(float(values[row]), column))
+
+
 class EventFilter:
     """Tests one dict at a time."""
 
     def __init__(self, where: Filter, description: Description) -> None:
         self._where = where
+        absent = absent_cells(description)
+        self._absent = {name: absent[name] for name, _ in where.column_uses() if name in absent}
         self._calculation = EventCalculation(
             _calculation(where, description), Draft(Schema(description))
         )
 
     def passes(self, row: dict[Hashable, object]) -> bool:
+        if self._absent:
+            row = self._absent | row
         (verdict,) = self._calculation.values(row)
         if math.isinf(verdict):
             raise _not_finite(self._where)
