@@ -83,6 +83,9 @@ class OLSCombineFn(beam.CombineFn):
     Args:
         target: The column to predict, or several.
         features: The columns to predict it from. All but `categories` must be numeric.
+        formula: The model in place of those two, such as "log(fare) ~ miles * C(zone)". A column
+            of text must be inside `C(...)` or in `categories`.
+        where: Fit only the rows that pass a filter, such as "miles > 0".
         weight: The column of weights.
         time: The column of event times, which `half_life` needs.
         time_unit: "s", "ms", "us" or "ns", if `time` holds numbers. They become seconds.
@@ -95,17 +98,27 @@ class OLSCombineFn(beam.CombineFn):
 
     def __init__(
         self,
-        target: Names,
-        features: Names,
+        target: Names | None = None,
+        features: Names | None = None,
         *,
+        formula: str | None = None,
+        where: str | None = None,
         weight: str | None = None,
         time: str | None = None,
         time_unit: str | None = None,
         **options: Unpack[ModelOptions],
     ) -> None:
-        self._start(
-            describe(target, features, options, weight=weight, time=time, time_unit=time_unit)
+        description = describe(
+            target,
+            features,
+            options,
+            formula=formula,
+            where=where,
+            weight=weight,
+            time=time,
+            time_unit=time_unit,
         )
+        self._start(description)
 
     @classmethod
     def of_description(cls, description: Description) -> Self:

@@ -23,7 +23,9 @@ from streamols.beam.outcomes import REJECTED, Outcomes, Rejected, with_rejected
 from streamols.beam.screen_fn import ScreenFn
 from streamols.beam.shuffle_keys import NO_KEY, key_from_text, key_text, meaning_text
 from streamols.data.description import Description
-from streamols.data.dict_rows import RawRow
+from streamols.data.dict_rows import RawRow, cells_of
+from streamols.data.event_screen import key_in_row
+from streamols.data.keys import plain_key
 from streamols.data.names import Names
 from streamols.data.row_screen import RowScreen, check_not_ahead
 from streamols.data.spans import Span, positive_span
@@ -46,7 +48,7 @@ class Forecast:
         row: The row as it came.
         forecast: The prediction of its target.
         low, high: The ends of the prediction interval.
-        residual: Its target less the forecast.
+        residual: Its target less the forecast. Under a formula, all are on its left side's scale.
     """
 
     key: Hashable
@@ -57,8 +59,12 @@ class Forecast:
     residual: float
 
 
+def _no_forecast(key: Hashable, row: RawRow) -> Forecast:
+    return Forecast(key, row, math.nan, math.nan, math.nan, math.nan)
+
+
 class _KeyRows(ScreenFn):
-    """Gives each good row under its shuffle key, with its own key and the cells to learn."""
+    """Gives each good row under its shuffle key, with its own key, cells and filter's verdict."""
 
     def process(self, element: Any, timestamp: Any = beam.DoFn.TimestampParam) -> Iterator[Any]:
         pair_key, value = self._split(element)
@@ -70,14 +76,28 @@ class _KeyRows(ScreenFn):
         if self._is_live and not is_stamped(timestamp):
             raise ValueError("state expires by event time, and these rows have no timestamps")
         try:
-            if self._is_live:
-                check_not_ahead(float(timestamp), None)
-            (key, _, _), cells = self._check(pair_key, row, timestamp)
+            (key, _, passes), cells = self._check(pair_key, row, timestamp)
         except DataError as error:
             yield self._reject_row(pair_key, row, error)
             return
+        if not passes:
+            key = self._key_of_filtered_row(pair_key, row)
+            cells = cells_of(row, self._columns)
         shuffle_key = NO_KEY if key is None else meaning_text(key)
-        yield shuffle_key, (key_text(key), row, cells)
+        yield shuffle_key, (key_text(key), row, cells, passes)
+
+    def _check_timestamp(self, timestamp: Timestamp) -> None:
+        if self._is_live:  # a row from the future would expire its key's model
+            check_not_ahead(float(timestamp), None)
+
+    def _key_of_filtered_row(self, pair_key: object, row: RawRow) -> Hashable:
+        """None where it is unusable, since such a row is never a dead letter."""
+        try:
+            return plain_key(
+                pair_key if self._in_pairs else key_in_row(row, self._description.keys)
+            )
+        except DataError:
+            return None
 
 
 class _Score(beam.DoFn):
@@ -96,7 +116,7 @@ class _Score(beam.DoFn):
         self, description: Description, level: float, lifetime: float, *, sets_timers: bool
     ) -> None:
         super().__init__()
-        self._description = replace(description, keys=())
+        self._description = replace(description, keys=(), where=None)  # `_KeyRows` has applied it
         self._level = level
         self._lifetime = lifetime
         self._sets_timers = sets_timers
@@ -114,14 +134,17 @@ class _Score(beam.DoFn):
             learner.learn(self._row_screen.parts(cells))
         return learner
 
-    def _keep(self, learner: Learner) -> str:
-        """Keep a model for its key's next row, under a new version."""
-        version = next(self._versions)
+    def _keep(self, learner: Learner, version: str) -> None:
+        """Keep a model for its key's next row."""
         self._learners[version] = learner
         if len(self._learners) > _MOST_CACHED:
             oldest = next(iter(self._learners))
             del self._learners[oldest]
-        return version
+
+    def _forecast(self, key: Hashable, row: RawRow, features: RawRow, learner: Learner) -> Forecast:
+        forecast, margin = learner.predict(features, self._level)
+        residual = self._row_screen.target(row) - forecast
+        return Forecast(key, row, forecast, forecast - margin, forecast + margin, residual)
 
     def process(
         self,
@@ -133,21 +156,30 @@ class _Score(beam.DoFn):
         recent: Any = beam.DoFn.StateParam(RECENT),  # noqa: B008
         expiry: Any = beam.DoFn.TimerParam(EXPIRY),  # noqa: B008
     ) -> Iterator[Any]:
-        _, (own_key, row, cells) = pair
+        _, (own_key, row, cells, passes) = pair
         key = key_from_text(own_key)
         if key is None:
-            yield Forecast(None, row, math.nan, math.nan, math.nan, math.nan)
+            yield _no_forecast(key, row)
             return
 
         moment = float(timestamp)
         version, rows_since_snapshot, latest = head.read() or _NEW_HEAD
-        if version and moment > latest + self._lifetime:  # whether or not the timer has fired yet
+        has_expired = version and moment > latest + self._lifetime  # its timer may be yet to fire
+        if not passes and (has_expired or not version):
+            yield _no_forecast(key, row)
+            return
+        if has_expired:
             self.expire(head, snapshot, recent)
             version, rows_since_snapshot, latest = _NEW_HEAD
         learner = self._learners.pop(version, None) or self._restore(snapshot.read(), recent.read())
 
+        if not passes:  # it leaves the state as it was, so the version still holds
+            self._keep(learner, version)
+            yield self._forecast(key, row, self._row_screen.features(cells), learner)
+            return
+
         parts = self._row_screen.parts(cells)
-        forecast, margin, residual = learner.predict(parts, self._level)
+        forecast = self._forecast(key, row, parts.x, learner)
         try:
             false_rows = learner.learn(parts)
         except DataError as error:  # one level too many
@@ -167,8 +199,10 @@ class _Score(beam.DoFn):
             due = moment + self._lifetime
             end = window.max_timestamp()
             expiry.set(Timestamp(due) if due < float(end) else end)
-        head.write((self._keep(learner), rows_since_snapshot, max(latest, moment)))
-        yield Forecast(key, row, forecast, forecast - margin, forecast + margin, residual)
+        version = next(self._versions)
+        self._keep(learner, version)
+        head.write((version, rows_since_snapshot, max(latest, moment)))
+        yield forecast
 
     @userstate.on_timer(EXPIRY)
     def expire(
@@ -192,8 +226,9 @@ class PredictThenLearn(beam.PTransform):
     Args:
         level: That of the prediction interval, which is for a row of weight 1.
         expire_after: On a live source, a key's model is dropped after this long with no row.
-        target, features, by, weight, time, time_unit, **options: As for `FitPerKey`, but with
-            one target.
+        where: Learn only the rows that pass a filter. The others are still predicted.
+        target, features, formula, by, weight, time, time_unit, **options: As for `FitPerKey`,
+            but with one target.
 
     >>> with beam.Pipeline("FnApiRunner") as pipeline:
     ...     rows = [("a", {"x": x, "y": 1 + 2 * x}) for x in (1, 2, 3)]
@@ -206,9 +241,11 @@ class PredictThenLearn(beam.PTransform):
 
     def __init__(
         self,
-        target: str,
-        features: Names,
+        target: str | None = None,
+        features: Names | None = None,
         *,
+        formula: str | None = None,
+        where: str | None = None,
         by: Names | None = None,
         weight: str | None = None,
         time: str | None = None,
@@ -220,7 +257,15 @@ class PredictThenLearn(beam.PTransform):
         super().__init__()
         check_level(level)
         self._description = describe(
-            target, features, options, weight=weight, time=time, time_unit=time_unit, by=by
+            target,
+            features,
+            options,
+            formula=formula,
+            where=where,
+            weight=weight,
+            time=time,
+            time_unit=time_unit,
+            by=by,
         )
         self._level = level
         self._lifetime = positive_span(expire_after, "expire_after")

@@ -6,7 +6,6 @@ from typing import Any
 from streamols.data.dict_rows import RawRow
 from streamols.data.row_parts import RowParts
 from streamols.data.schema import Schema
-from streamols.data.values import to_number
 from streamols.errors import DataError
 from streamols.inference.figures import t_critical
 from streamols.models.accumulator import Accumulator
@@ -15,7 +14,7 @@ from streamols.models.model import from_bytes
 from streamols.models.tracker import Tracker
 from streamols.state.state import State
 
-_UNKNOWN = (math.nan, math.nan, math.nan)
+_UNKNOWN = (math.nan, math.nan)
 
 Snapshot = tuple[bytes, dict[str, Any]]  # the saved model, and the progress of its guard
 
@@ -40,17 +39,15 @@ class Learner:
         self._guard = JumpGuard(self._model)
         self._guard.resume(progress)
 
-    def predict(self, row: RowParts, level: float) -> tuple[float, float, float]:
-        """The forecast, its margin and the residual; NaN where the tracker could only guess."""
+    def predict(self, features: RawRow, level: float) -> tuple[float, float]:
+        """The forecast and its margin; NaN where the tracker could only guess."""
         try:
-            if not self._tracker.determines(row.x):
+            if not self._tracker.determines(features):
                 return _UNKNOWN
-            mean, scale, freedom = self._tracker.distribution(row.x)
-        except DataError:  # a column's values so far are too tiny to square
+            mean, scale, freedom = self._tracker.distribution(features)
+        except DataError:  # a bad value in a filtered row, or values so far too tiny to square
             return _UNKNOWN
-        (target,) = self._description.targets
-        residual = to_number(row.y[target], target) - mean
-        return mean, scale * float(t_critical(level, freedom)), residual
+        return mean, scale * float(t_critical(level, freedom))
 
     def learn(self, row: RowParts) -> list[RawRow]:
         """Learn a row, and return the earlier ones whose time has now proved false."""
@@ -58,7 +55,7 @@ class Learner:
             self._model.update(row.x, row.y, row.w)
             return []
         dropped = self._guard.update(*row)
-        return [x | {self._description.time: time} for x, _, _, time in dropped]
+        return [{self._description.time: time} | x for x, _, _, time in dropped]
 
     def snapshot(self) -> Snapshot:
         return self._model.to_bytes(), self._guard.progress()

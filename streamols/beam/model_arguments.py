@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import TypedDict
 
 from streamols.data.description import Description
-from streamols.data.draft import first_schema
 from streamols.data.names import Names
+from streamols.data.row_screen import settled_schema
 from streamols.data.spans import Span, has_unit
 
 # Inside a transform, each row gains a column of this name if it decays by its timestamp.
@@ -24,19 +24,28 @@ class ModelOptions(TypedDict, total=False):
 
 
 def describe(
-    target: Names,
-    features: Names,
+    target: Names | None,
+    features: Names | None,
     options: ModelOptions,
     *,
+    formula: str | None,
+    where: str | None,
     weight: str | None,
     time: str | None,
     time_unit: str | None,
     by: Names | None = None,
 ) -> Description:
-    description = Description.checked(features, **options).with_columns(
-        target, weight=weight, time=time, time_unit=time_unit, keys=() if by is None else by
+    if formula is None and (target is None or features is None):
+        raise ValueError("name a target and its features, or write the model as formula='y ~ x'")
+    description = Description.checked(features, formula=formula, where=where, **options)
+    description = description.with_columns(
+        description.targets if target is None else target,
+        weight=weight,
+        time=time,
+        time_unit=time_unit,
+        keys=() if by is None else by,
     )
-    first_schema(description)  # refuses too many columns before the job starts
+    settled_schema(with_stamp_column(description))  # refuses a `.` or too many columns at launch
     if has_unit(options.get("half_life")):
         return description
     return description.in_any_unit()  # in Beam, a bare number beside datetimes means seconds

@@ -1,4 +1,4 @@
-"""What becomes of a row: it is used, missing or rejected, and Beam's metrics count each."""
+"""What becomes of a row: it is used, missing, filtered out or rejected. Beam counts each."""
 
 import json
 import logging
@@ -52,6 +52,7 @@ class Outcomes:
     def __init__(self) -> None:
         self.used = Metrics.counter(NAMESPACE, "rows_used")
         self.missing = Metrics.counter(NAMESPACE, "rows_missing")
+        self.filtered = Metrics.counter(NAMESPACE, "rows_filtered")
         self._rejected = Metrics.counter(NAMESPACE, "rows_rejected")
         self._has_warned = False
 

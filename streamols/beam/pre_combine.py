@@ -54,6 +54,7 @@ class _PreCombine(ScreenFn):
     def start_bundle(self) -> None:
         self._forget_sums()  # a failed bundle may have left some behind
         self._has_used_a_row = False
+        self._has_filtered_a_row = False
 
     def _forget_sums(self) -> None:
         self._row_count = 0
@@ -82,6 +83,14 @@ class _PreCombine(ScreenFn):
             findings.append(f"{columns or 'the key'} is missing")
         return [TaggedOutput(FINDINGS, findings)]
 
+    def _filter_finding(self) -> list[Output]:
+        """That the filter left a row out, which explains a job that could use none."""
+        where = self._description.where
+        if where is None or self._has_used_a_row or self._has_filtered_a_row:
+            return []
+        self._has_filtered_a_row = True
+        return [TaggedOutput(FINDINGS, [f"the filter {where.text!r} leaves rows out"])]
+
     def _block_of_table(self, pair_key: object, table: Any) -> Block:
         block = Block.of_table(self._description, table)
         if self._in_pairs:
@@ -100,7 +109,12 @@ class _PreCombine(ScreenFn):
         elif screened.keys is not None and screened.rows.count:
             self._groups.add(screened)
             self._has_keyless_row |= bool(screened.keys.codes.min() < 0)
-        return [self._outcomes.reject(letter) for letter in block.dead_letters(screened.faults)]
+        letters = block.dead_letters(screened.faults)
+        outputs: list[Output] = [self._outcomes.reject(letter) for letter in letters]
+        if filtered := block.roles.length - screened.rows.count - len(letters):
+            self._outcomes.filtered.inc(filtered)
+            outputs += self._filter_finding()
+        return outputs
 
     def _drain(self) -> list[Output]:
         """Count the rows that have been summed, and hand their sums on."""
@@ -112,7 +126,8 @@ class _PreCombine(ScreenFn):
         self._outcomes.missing.inc(model.n_missing)
 
         names = [own_name(label, self._description) for label in model.missing]
-        lacking = [name for name in names if name in self._columns]
+        inputs = {*self._columns, *model.features, *model.targets}  # a formula's terms among them
+        lacking = [name for name in names if name in inputs]
         outputs = self._findings(used > 0, lacking, self._has_keyless_row)
         if isinstance(model, Grouped):
             outputs += [self._for_combine(key, model[key]) for key in model]
@@ -166,7 +181,10 @@ class ScreenEach(_PreCombine):
         except DataError as error:
             yield self._reject_row(pair_key, row, error)
             return
-        if passes and not self._has_used_a_row:
+        if not passes:
+            yield from self._filter_finding()
+            return
+        if not self._has_used_a_row:
             yield from self._findings(key is not None and not lacking, lacking, key is None)
         if key is not None:
             yield self._for_combine(key, cells)

@@ -64,12 +64,19 @@ class ScreenFn(beam.DoFn):
             raise unstamped("these elements")
 
     def _check(self, pair_key: object, row: RawRow, timestamp: Timestamp) -> tuple[Verdict, RawRow]:
-        """Count a good row, and give the cells that the model reads. A bad one is a `DataError`."""
+        """Count a good row, and give the cells that the model learns. A bad one is a `DataError`.
+
+        The cells include those that the filter reads, so a model that applies it again agrees.
+        """
         if self._description.time == STAMP:
             if not is_stamped(timestamp):
                 raise needs_time_column("these rows have no timestamps")
             row = row | {STAMP: float(timestamp)}
         verdict = self._row_screen.check(row)
+        if not verdict.passes:
+            self._outcomes.filtered.inc()
+            return verdict, {}
+        self._check_timestamp(timestamp)
         if self._in_pairs:
             verdict = Verdict(plain_key(pair_key), verdict.lacking)
         if verdict.key is None or verdict.lacking:
@@ -77,6 +84,9 @@ class ScreenFn(beam.DoFn):
         else:
             self._outcomes.used.inc()
         return verdict, cells_of(row, self._columns)
+
+    def _check_timestamp(self, timestamp: Timestamp) -> None:
+        """For a subclass to raise `DataError` if a row that passed the filter has a bad one."""
 
     def _reject_row(self, pair_key: object, row: RawRow, error: DataError) -> TaggedOutput:
         return self._outcomes.reject(Rejected(row, str(error), key=pair_key))

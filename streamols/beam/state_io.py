@@ -11,7 +11,10 @@ import apache_beam as beam
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 
+from streamols.data.description import Description
+from streamols.data.draft import union
 from streamols.data.names import Names, name_list
+from streamols.data.row_screen import settled_schema
 from streamols.errors import DataError, StateError
 from streamols.models.accumulator import Accumulator
 from streamols.models.grouped import Grouped
@@ -75,7 +78,23 @@ class ReadState(beam.PTransform):
         self._path = os.fspath(path)
 
     def expand(self, pipeline: Any) -> Any:
-        return pipeline | beam.Create([self._path]) | beam.Map(read_state)
+        model = pipeline | beam.Create([self._path]) | beam.Map(read_state)
+        model.state_path = self._path  # for `check_saved_states`
+        return model
+
+
+def check_saved_states(elements: beam.PCollection, description: Description) -> None:
+    """Refuse at launch a state of some other model that comes straight from `ReadState`."""
+    path = getattr(elements, "state_path", None)
+    if path is not None and FileSystems.exists(path):  # it may be written before the job runs
+        try:
+            union(read_state(path).state().schema, settled_schema(description))
+        except StateError as error:
+            raise StateError(f"cannot merge onto {path}: {error}") from None
+    step = elements.producer
+    if step is not None and isinstance(step.transform, beam.Flatten):
+        for source in step.inputs:
+            check_saved_states(source, description)
 
 
 class WriteState(beam.PTransform):

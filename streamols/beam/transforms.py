@@ -14,6 +14,7 @@ from streamols.beam.outcomes import REJECTED, with_rejected
 from streamols.beam.pre_combine import ScreenEach, SumBundle
 from streamols.beam.sessions import SumSessions, can_sum_sessions
 from streamols.beam.shuffle_keys import key_from_text
+from streamols.beam.state_io import check_saved_states
 from streamols.data.description import Description
 from streamols.data.names import Names
 
@@ -21,7 +22,9 @@ from streamols.data.names import Names
 def _fit(rows: beam.PCollection, description: Description, *, is_keyed: bool) -> beam.PCollection:
     """Screen the rows, and combine the good ones."""
     description = with_stamp_column(description)
-    one_fit = OLSCombineFn.of_description(replace(description, keys=()))
+    without_keys = replace(description, keys=())
+    check_saved_states(rows, without_keys)
+    one_fit = OLSCombineFn.of_description(without_keys)
     fn = KeyedCombineFn(one_fit) if is_keyed else one_fit
 
     # Windows, triggers and decay by timestamp all need Beam to see each element.
@@ -59,6 +62,9 @@ class FitGlobally(beam.PTransform):
     Args:
         target: The column to predict, or several.
         features: The columns to predict it from. All but `categories` must be numeric.
+        formula: The model in place of those two, such as "log(fare) ~ miles * C(zone)". A column
+            of text must be inside `C(...)` or in `categories`.
+        where: Fit only the rows that pass a filter, such as "miles > 0".
         weight: The column of weights.
         time: The column of event times. Without it, `half_life` goes by the elements' timestamps.
         time_unit: "s", "ms", "us" or "ns", if `time` holds numbers. They become seconds.
@@ -72,9 +78,11 @@ class FitGlobally(beam.PTransform):
 
     def __init__(
         self,
-        target: Names,
-        features: Names,
+        target: Names | None = None,
+        features: Names | None = None,
         *,
+        formula: str | None = None,
+        where: str | None = None,
         weight: str | None = None,
         time: str | None = None,
         time_unit: str | None = None,
@@ -82,7 +90,14 @@ class FitGlobally(beam.PTransform):
     ) -> None:
         super().__init__()
         self._description = describe(
-            target, features, options, weight=weight, time=time, time_unit=time_unit
+            target,
+            features,
+            options,
+            formula=formula,
+            where=where,
+            weight=weight,
+            time=time,
+            time_unit=time_unit,
         )
 
     def expand(self, rows: Any) -> Any:
@@ -97,7 +112,7 @@ class FitPerKey(beam.PTransform):
 
     Args:
         by: The columns that hold the key. Without them, the elements are (key, value) pairs.
-        target, features, weight, time, time_unit, **options: As for `FitGlobally`.
+        target, features, formula, where, weight, time, time_unit, **options: As for `FitGlobally`.
 
     >>> with beam.Pipeline("FnApiRunner") as pipeline:
     ...     rows = pipeline | beam.Create([{"k": "a", "x": 1, "y": 3}, {"k": "a", "x": 2, "y": 5}])
@@ -108,9 +123,11 @@ class FitPerKey(beam.PTransform):
 
     def __init__(
         self,
-        target: Names,
-        features: Names,
+        target: Names | None = None,
+        features: Names | None = None,
         *,
+        formula: str | None = None,
+        where: str | None = None,
         by: Names | None = None,
         weight: str | None = None,
         time: str | None = None,
@@ -119,7 +136,15 @@ class FitPerKey(beam.PTransform):
     ) -> None:
         super().__init__()
         self._description = describe(
-            target, features, options, weight=weight, time=time, time_unit=time_unit, by=by
+            target,
+            features,
+            options,
+            formula=formula,
+            where=where,
+            weight=weight,
+            time=time,
+            time_unit=time_unit,
+            by=by,
         )
 
     def expand(self, rows: Any) -> Any:

@@ -66,7 +66,8 @@ def run(build, flags=EMBEDDED):
     counts = dict.fromkeys(["used", "missing", "rejected"], 0)
     for counter in job.metrics().query()["counters"]:
         if counter.key.metric.name.startswith("rows_"):
-            counts[counter.key.metric.name.removeprefix("rows_")] += counter.result
+            outcome = counter.key.metric.name.removeprefix("rows_")
+            counts[outcome] = counts.get(outcome, 0) + counter.result
     return Output(*([item[at] for item in good] for at in range(3)), bad, counts)
 
 
