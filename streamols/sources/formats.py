@@ -36,6 +36,7 @@ _NOT_ROWS_OF_TEXT = {
     (b"[{", b"[\n", b"[\r"): "a JSON array must hold objects, and be in UTF-8",
 }
 _JSON_OBJECT = re.compile(rb"""\{\s*+(["'].*?["']\s*+:|\})""")  # not "{id}", which may start a CSV
+_OPENING_COMMENTS = re.compile(rb"\A(?:\s*+(?:#|//).*\n)++")
 _MOST_STRAY_LINES = 5
 
 
@@ -92,6 +93,7 @@ def is_json_lines(start: bytes, spell: OptionSpelling) -> bool:
     for starts, cause in _NOT_ROWS_OF_TEXT.items():
         if start.startswith(starts):
             raise ValueError(cause)
+    start = _OPENING_COMMENTS.sub(b"", start)
     first, *later = start.lstrip().split(b"\n", _MOST_STRAY_LINES + 1)[: _MOST_STRAY_LINES + 1]
     whole = [line for line in map(bytes.strip, later) if line.endswith(b"}")]
     return any(map(_JSON_OBJECT.match, [first, *whole])) or first.strip() == b"{"

@@ -275,3 +275,10 @@ def test_a_time_unit_must_be_known_and_is_not_for_dates(tmp_path):
 
 def test_the_readers_type_hints_name_every_option_of_notation():
     assert NotationOptions.__optional_keys__ == {"spell", *vars(Notation())}
+
+
+def test_names_comments_and_tables(tmp_path):
+    content = CSV.partition("\n")[2] + "#3,900\n\nAnnual\nx,y\n15,20\n"
+    notation = {"names": ["x", "y"], "comment": "#", "tables": "first"}
+    output = fit_file(tmp_path / "a.csv", content, piece_bytes=12, **notation)
+    assert output.values[0].solve().coef == pytest.approx(B_FIT)

@@ -67,7 +67,7 @@ FILES = {
     "numpy": ("# x,y\n" + lines("{x},{y}"), {}),
     "numpy with spaces": ("# run 7\n# x y\n" + lines("{x:.3e} {y:.3e}"), {}),
     "tight header": ("#x,y\n" + lines("{x},{y}"), {}),
-    "json": ("\ufeff# exported\n" + lines('{{"x": {x}, "y": {y}}}\n// next'), {}),
+    "json": ("\ufeff" + "# exported\n" * 9 + lines('{{"x": {x}, "y": {y}}}\n// next'), {}),
     "R": ('"x" "y"\n' + lines('"{x}" {x} {y}'), {}),
     "R with tabs": ('"x"\t"y"\n' + lines('"row {x}"\t{x}\t{y}'), {}),
     "aligned": ("Some title\n  id     x   y\r\n" + lines(' "a  {x}" {x:4} {y:3} \r'), {}),
@@ -151,6 +151,10 @@ def test_two_tables_are_never_mixed(source, read, monkeypatch, heading):
         start = text[: len(MONTHLY) - 1 + cut.end()]
         assert any(fault.ambiguous for fault in resumed(source, start, text)[1])
         assert resumed(source, start, text, tables="first")[0][:6] in (B, [*B, (None, None)])
+
+    for piece_bytes in (5, 12, 30):
+        assert any(fault.ambiguous for fault in in_pieces(source(text), piece_bytes)[1])
+    assert in_pieces(source(text, tables="first"), 12) == (B, [])
 
     monkeypatch.setattr(passes, "BLOCK", 7)
     monkeypatch.setattr(passes, "_FIRST_BLOCK", 7)

@@ -73,7 +73,8 @@ def split(
         return [Piece(file)]
 
     head = read_head(file, columns, access, live=False)
-    if not head.is_plain or not may_be_split_by_lines(file, piece_bytes):
+    may_end_early = access.settings.tables == "first"  # No piece could tell that it lies beyond.
+    if may_end_early or not head.is_plain or not may_be_split_by_lines(file, piece_bytes):
         return [Piece(file)]
     return [Piece(file, start, start + step, head) for start in range(head.size, size, step)]
 
@@ -128,8 +129,17 @@ def _read_lines(piece: Piece, head: TextHead, access: FileAccess) -> SourceBatch
                 "a quoted cell spans lines, or a quote is unmatched, so the file cannot be read in "
                 "pieces"
             )
+        if above := _lines_above(piece, head, access):  # A second table may start among them.
+            parser.may_end = False
+            parser.parse(above, piece.lines_before - count_newlines(above), True)
         parser.may_end = not has_rows_below
     return parser.parse(with_last_newline(data), piece.lines_before, True).batch
+
+
+def _lines_above(piece: Piece, head: TextHead, access: FileAccess) -> bytes:
+    """The last few lines that begin before a piece."""
+    start = max(head.size, piece.start - _LOOK_AHEAD)
+    return _lines_of(replace(piece, start=start, stop=piece.start), head, access)[0]
 
 
 def _lines_of(piece: Piece, head: TextHead, access: FileAccess) -> tuple[bytes, bool]:
