@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ from streamols import flags
 from streamols.beam.job_runner import EMBEDDED
 from streamols.beam.reader import FileReader
 from streamols.data.description import Description
+from streamols.data.formula.terms import Need
 from streamols.data.spans import read_span
 from streamols.data.values import to_number
 from streamols.flags import Flag, description_from_flags, given_fields, only_value, spellings_of
@@ -83,17 +84,11 @@ def job_parser(description: str | None, *, events: bool = False) -> argparse.Arg
         add_input(metavar="FILE", nargs="+", action="extend")
 
     # A worker sees no header and only some rows, so it can settle neither a pattern nor an order.
-    features = replace(flags.FEATURES, required=True, help="The columns that explain it.")
+    features = replace(flags.FEATURES, help="The columns that explain it.")
     time = replace(flags.TIME, required=events)
     half_life = replace(flags.HALF_LIFE, help="Forget old rows by --time, such as 6h.")
-    model = (
-        replace(flags.TARGET, required=True),
-        features,
-        time,
-        half_life,
-        *flags.MODEL,
-        flags.ROBUST,
-    )
+    terms = (flags.TARGET, features, flags.FORMULA, flags.WHERE)
+    model = (*terms, time, half_life, *flags.MODEL, flags.ROBUST)
     for flag in (*model, *flags.NOTATION):
         add_flag(parser, flag)
     return parser
@@ -106,39 +101,68 @@ def _add_flags_for_following(parser: argparse.ArgumentParser) -> None:
 
 
 def _description(job: argparse.Namespace) -> Description:
+    """The model of the flags. It is kept beside them, since it may take a look at a file."""
+    if "description" not in job:
+        job.description = _with_formula(job) if job.formula is not None else _with_features(job)
+    return job.description
+
+
+def _with_features(job: argparse.Namespace) -> Description:
     description = description_from_flags(vars(job))
+    if not job.features:
+        raise ValueError("name the features with -x, or pass --formula")
     categories = HeaderIndex(job.features).resolve_names(as_text(description.categories))
     return replace(description, categories=tuple(categories))
 
 
+def _with_formula(job: argparse.Namespace) -> Description:
+    description = description_from_flags(vars(job))
+    if len(description.targets) > 1:
+        raise ValueError("a job reports on one target; for several, use FitGlobally")
+    if not description.awaits_columns:
+        return description
+    return FileReader((), **_notation(job)).with_dot_explained(_patterns(job), description)
+
+
+def _patterns(job: argparse.Namespace) -> list[str]:
+    return [job.input] if isinstance(job.input, str) else job.input
+
+
+def _spell_beside_formula(option: str, value: object = None) -> str:
+    """A formula declares its own categories."""
+    return "C(...) in the formula" if option == "categories" else flags.spell(option, value)
+
+
 def _notation(job: argparse.Namespace) -> dict[str, Any]:
-    return given_fields(Notation, vars(job)) | {"spell": flags.spell}
+    spell = flags.spell if job.formula is None else _spell_beside_formula
+    return given_fields(Notation, vars(job)) | {"spell": spell}
 
 
 def model_arguments(job: argparse.Namespace) -> dict[str, Any]:
     """For `FitGlobally`, `FitPerKey` and `PredictThenLearn`."""
     description = _description(job)
-    names = (
-        "features",
-        "categories",
-        "intercept",
-        "weight",
-        "weights",
-        "time",
-        "time_unit",
-        "robust",
-    )
+    names = ("categories", "intercept", "weight", "weights", "time", "time_unit", "robust")
     arguments = {name: getattr(description, name) for name in names}
-    return arguments | {"target": job.target, "half_life": job.half_life}
+    arguments |= {"where": job.where, "half_life": job.half_life}
+    if description.formula:
+        return arguments | {"formula": description.formula}
+    return arguments | {"target": job.target, "features": description.features}
+
+
+def _text_columns(description: Description) -> list[Hashable]:
+    """Those to read as labels. A filter can still compare such a category or key with a number."""
+    needs = replace(description, keys=()).column_needs
+    labels = [name for name, need in needs.items() if need is Need.LABEL]
+    # A key that is also a numeric feature has to be read as a number.
+    in_the_model = replace(description, keys=(), where=None).columns
+    keys = [name for name in description.keys if name not in in_the_model]
+    return list(dict.fromkeys([*description.categories, *labels, *keys]))
 
 
 def reader_arguments(job: argparse.Namespace) -> dict[str, Any]:
     """For `ReadBlocks`, or for `ReadEvents` if the parser was for events."""
     description = _description(job)
-    columns = replace(description, keys=()).columns
-    # A key that is also a numeric feature has to be read as a number.
-    keys = [name for name in description.keys if name not in columns]
-    arguments = {"columns": list(columns), "text": [*description.categories, *keys]}
+    arguments = {"columns": list(description.columns), "text": _text_columns(description)}
     arguments |= _notation(job)
     if "follow" in job:
         for name in ("time", "time_unit", "follow", "max_delay"):
@@ -159,9 +183,8 @@ def check_times(job: argparse.Namespace, saved_half_life: float | None = None) -
     description = _description(job)
     if job.half_life == saved_half_life:
         description = description.in_any_unit()
-    patterns = [job.input] if isinstance(job.input, str) else job.input
     reader = FileReader([job.time], **_notation(job))
-    content, times = reader.first_values(patterns, job.time)
+    content, times = reader.first_values(_patterns(job), job.time)
     check_time_column(description, content, times, flags.spell)
 
 
@@ -172,7 +195,7 @@ def check_not_read(job: argparse.Namespace, ledger: Ledger) -> None:
         job: The flags.
         ledger: That of the state which the job continues.
     """
-    reader = FileReader(job.features, **_notation(job))
+    reader = FileReader((), **_notation(job))
     if file := reader.first_already_read(job.input, ledger):
         raise ValueError(
             f"the state already holds rows of {file.name}, which would count twice; leave that "

@@ -12,6 +12,7 @@ import grpc
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 from apache_beam.runners.runner import PipelineResult
 
+from streamols.data.formula.syntax import FormulaError
 from streamols.text import printable
 
 EMBEDDED = "FnApiRunner"
@@ -71,6 +72,8 @@ def run(
         with listening_on_loopback():
             result = pipeline.run()
             result.wait_until_finish()
+    except FormulaError as error:  # It has made its text safe, and points at it from a new line.
+        sys.exit(f"error: {error}")
     except (ValueError, OSError) as error:
         sys.exit(f"error: {printable(str(error))}")
     return result

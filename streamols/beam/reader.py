@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from streamols.beam.outcomes import Rejected
 from streamols.beam.stores import BeamFileSystem
+from streamols.data.description import Description
 from streamols.data.names import Names, name_list
 from streamols.errors import DataError, OptionSpelling, as_argument
 from streamols.sources.batch import SourceBatch
@@ -26,6 +27,7 @@ from streamols.sources.locate import file_source, find_files
 from streamols.sources.ranges import reject_out_of_range
 from streamols.sources.selection import ColumnContent, WantedColumns
 from streamols.sources.settings import Notation, Settings
+from streamols.sources.source_columns import columns_to_read, with_patterns_settled
 from streamols.sources.text.labels import as_keys
 from streamols.state.ledger import Ledger
 
@@ -146,13 +148,24 @@ class FileReader:
 
     def first_values(self, patterns: Iterable[str], name: str) -> tuple[ColumnContent, np.ndarray]:
         """What a column of numbers or dates holds, and its values in the first rows."""
-        file = self.find(patterns)[0]
         columns = copy.deepcopy(self._columns)
-        with naming_file(file.path):
-            for batch in file_source(file, self._access).batches(columns):
-                if batch and len(batch.frame):
-                    return columns.contents[name], batch.frame[name].to_numpy()
-        return columns.contents[name], np.empty(0)
+        rows = self._first_rows(patterns, columns)
+        return columns.contents[name], np.empty(0) if rows is None else rows[name].to_numpy()
+
+    def with_dot_explained(self, patterns: Iterable[str], description: Description) -> Description:
+        """With a formula's `.` standing for the other columns of the first file."""
+        columns = columns_to_read(description)
+        self._first_rows(patterns, columns)
+        return with_patterns_settled(description, columns)
+
+    def _first_rows(self, patterns: Iterable[str], columns: WantedColumns) -> pl.DataFrame | None:
+        """Some good rows of the first file, if it has any. Reading them settles `columns`."""
+        for file in self.find(patterns)[:1]:
+            with naming_file(file.path):
+                for batch in file_source(file, self._access).batches(columns):
+                    if batch and len(batch.frame):
+                        return batch.frame
+        return None
 
     def _typed_columns(self, batch: SourceBatch) -> dict[str, pl.Series | np.ndarray]:
         numbers = {name: batch.frame[name] for name in self._numbers}

@@ -79,7 +79,7 @@ class Description:
         cls,
         features: Names | None = None,
         *,
-        formula: str | None = None,
+        formula: str | Formula | None = None,
         where: str | None = None,
         weight: Hashable = None,
         time: Hashable = None,
@@ -116,10 +116,11 @@ class Description:
             raise ValueError("give either features or a formula, which names its own")
         if sparse:
             raise ValueError("a model with a formula cannot be sparse: its terms are fixed")
-        parsed = Formula.parse(_text(formula, "formula"))
-        if parsed.intercept and not intercept:
+        if not isinstance(formula, Formula):
+            formula = Formula.parse(_text(formula, "formula"))
+        if formula.intercept and not intercept:
             raise ValueError("a formula says for itself that it has no intercept: add '- 1' to it")
-        return description._with_formula(parsed)
+        return description._with_formula(formula)
 
     def _with_formula(self, formula: Formula) -> Description:
         method = replace(

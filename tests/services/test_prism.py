@@ -13,6 +13,7 @@ from tests.beam import support
 from tests.beam import test_forecasts as scoring
 from tests.beam import test_jobs as jobs
 from tests.beam import test_windows as windowing
+from tests.formulas.flight_models import assert_agrees
 
 pytestmark = pytest.mark.services
 
@@ -35,6 +36,14 @@ def test_flights(prism, flights, by, tmp_path):
     files = ["--input", flights[0], "--output", tmp_path / "fit"]
     support.job_output("batch_fit", *files, *support.FLIGHT_MODEL, *by, *prism)
     support.assert_fits_flights(so.load(tmp_path / "fit"), flights[1])
+
+
+def test_a_formula_and_a_filter(prism, flights, tmp_path):
+    formula = "log(air_time) ~ log(distance) * C(origin)"
+    model = ["--formula", formula, "--where", "carrier != 'UA'"]
+    files = ["--input", flights[0], "--output", tmp_path / "fit"]
+    support.job_output("batch_fit", *files, *model, *prism)
+    assert_agrees(so.load(tmp_path / "fit").solve(), formula, flights[1].query("carrier != 'UA'"))
 
 
 def test_a_failed_bundle_saves_nothing_and_a_rerun_is_right(prism, flights, tmp_path):
