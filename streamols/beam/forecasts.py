@@ -24,9 +24,9 @@ from streamols.beam.screen_fn import ScreenFn
 from streamols.beam.shuffle_keys import NO_KEY, key_from_text, key_text, meaning_text
 from streamols.data.description import Description
 from streamols.data.dict_rows import RawRow, cells_of
-from streamols.data.event_screen import key_in_row
 from streamols.data.keys import plain_key
 from streamols.data.names import Names
+from streamols.data.row_parts import key_in_row
 from streamols.data.row_screen import RowScreen, check_not_ahead
 from streamols.data.spans import Span, positive_span
 from streamols.errors import DataError
