@@ -6,6 +6,7 @@ import apache_beam as beam
 import pandas as pd
 import pyarrow as pa
 import pytest
+from apache_beam.testing.test_stream import TestStream as Stream
 from apache_beam.transforms.window import FixedWindows, TimestampedValue
 from numpy.testing import assert_allclose
 
@@ -19,7 +20,7 @@ from streamols.beam import (
     ReadState,
 )
 from streamols.errors import DataError, StateError
-from tests.beam.support import assert_same_fit, over, random_rows, run
+from tests.beam.support import STREAMING, assert_same_fit, over, random_rows, run
 from tests.formulas.conftest import flights  # noqa: F401
 from tests.formulas.flight_models import FORMULAS, assert_agrees
 
@@ -163,6 +164,18 @@ def test_a_filtered_row_is_predicted_but_not_learnt():
     assert math.isnan(scored[-2].forecast)
     (letter,) = output.rejected
     assert "'log(w)'" in letter.reason
+
+
+def test_a_filtered_row_from_the_future_leaves_a_live_model_alone():
+    stream = Stream()
+    for x, moment in [(1, 1), (2, 2), (-1, 1e11), (4, 3)]:
+        stream.add_elements([TimestampedValue(("a", {"x": x, "y": 1 + 2 * x}), moment)])
+    stream.advance_watermark_to_infinity()
+    output = run(lambda p: p | stream | PredictThenLearn(formula="y ~ x", where="x > 0"), STREAMING)
+    forecasts = {scored.row["x"]: scored.forecast for scored in output.values}
+    assert not output.rejected
+    assert math.isnan(forecasts[-1])
+    assert forecasts[4] == pytest.approx(9)
 
 
 @pytest.mark.parametrize("by", [None, "k"])
