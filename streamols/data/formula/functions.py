@@ -42,6 +42,8 @@ _REFUSED = {
     "Q": "write the name in `backticks`",
     "lag": "a term may depend on its own row alone; add the lag to the data as a column",
 }
+# A zone's parts start with capitals. That keeps out paths, and each machine's "localtime".
+_ZONE = re.compile(r"[A-Z][\w+-]*(/[A-Z][\w+-]*){0,2}", re.ASCII)
 _HIGHEST_DEGREE = 20
 _MOST_FOURIER_TERMS = 100
 _MOST_KNOTS = 500
@@ -144,7 +146,7 @@ def zone_of(arguments: Mapping[str, Node]) -> str | None:
     node = arguments.get("tz")
     if node is None:
         return None
-    if isinstance(node, TextLiteral) and re.fullmatch(r"[\w+-]+(/[\w+-]+){0,2}", node.value):
+    if isinstance(node, TextLiteral) and _ZONE.fullmatch(node.value):
         try:
             return ZoneInfo(node.value).key
         except (ZoneInfoNotFoundError, ValueError, OSError):

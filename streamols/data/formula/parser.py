@@ -32,12 +32,12 @@ LONGEST_TEXT = 100_000
 DEEPEST_NESTING = 50
 
 _TOKEN = re.compile(
-    r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?![\w.]))"
+    r"(?P<number>(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?(?![\w.]))"
     rf"|(?P<name>{NAME})"
     r"|(?P<quoted>`(?:[^`]|``)++`)"
     r"""|(?P<text>'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
     r"|(?P<mark>\*\*|//|[=!<>]=|[-+*/%:^~|&!<>=.,()\[\]{}])"
-    r"|(?P<stray>\S)",
+    r"|(?P<stray>\w+|\S)",
     re.DOTALL,
 )
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "in")
@@ -77,7 +77,9 @@ def _tokens(text: str) -> list[_Token]:
         if kind == "stray" and match[0] in "'\"`":
             raise FormulaError("this quote is not closed", place)
         if kind == "stray":
-            raise FormulaError("put a name that has this character in `backticks`", place)
+            raise FormulaError(
+                "if this is a name or part of one, put the name in `backticks`", place
+            )
         tokens.append(_Token("mark" if match[0] in KEYWORDS else kind, match[0], place))
     return [*tokens, _Token("end", "", Place(text, len(text), len(text)))]
 

@@ -19,12 +19,14 @@ from streamols.data.formula.syntax import (
     Node,
     NumberLiteral,
     Operation,
+    quoted,
 )
 from streamols.data.formula.translator import Input, MatchInput, Translator
 from streamols.kernels.limits import MOST_COLUMNS
 
 MOST_FACTORS_IN_A_TERM = 8
 _MOST_PRODUCTS = 200_000  # that expanding a formula may try, since most can be repeats
+_MOST_NAMES = 2 * MOST_COLUMNS  # of factors and their columns; a basis has a name besides theirs
 
 
 class FactorKind(enum.Enum):
@@ -110,6 +112,14 @@ class Term:
     def name(self) -> str:
         return ":".join(factor.name for factor in self.factors)
 
+    @property
+    def text(self) -> str:
+        """As a formula must write it, which for an odd column is in backticks."""
+        return ":".join(
+            quoted(factor.name) if factor.kind is FactorKind.COLUMN else factor.name
+            for factor in self.factors
+        )
+
     @cached_property
     def _identity(self) -> frozenset[str]:
         return frozenset(factor.name for factor in self.factors)
@@ -134,7 +144,8 @@ class _Expander:
     def __init__(self, dot: tuple[str, ...] | None) -> None:
         self._dot = dot
         self._products = 0
-        self._factors: dict[str, FormulaFactor] = {}
+        self._factors: dict[Node, FormulaFactor] = {}
+        self._features: dict[str, FormulaFactor] = {}
         self.has_dot = False
 
     def expand(self, node: Node, start: Sequence[Term] = ()) -> list[Term]:
@@ -158,10 +169,14 @@ class _Expander:
         return reduce(lambda left, right: self._crossed(left, right, node), parts)
 
     def _term(self, node: Node) -> Term:
-        factor = FormulaFactor.of(node)
-        if self._factors.setdefault(factor.name, factor) != factor:
-            raise node.error("a column and a call would both have this name; rename the column")
-        return Term((factor,))
+        if node not in self._factors:
+            factor = self._factors[node] = FormulaFactor.of(node)
+            for name in (factor.name, *factor.features):
+                if self._features.setdefault(name, factor) != factor:
+                    raise _name_is_taken(name, node)
+            if len(self._features) > _MOST_NAMES:
+                raise _too_many_terms(node)
+        return Term((self._factors[node],))
 
     def _sum(self, node: Operation, start: Sequence[Term]) -> list[Term]:
         terms = dict.fromkeys(start)
@@ -219,6 +234,23 @@ def _too_many_terms(node: Node) -> ValueError:
     return node.error(f"this expands past the limit of {MOST_COLUMNS:,} columns")
 
 
+def _name_is_taken(name: str, node: Node) -> ValueError:
+    return node.error(f"two terms would both be called {name[:60]!r}; rename the column")
+
+
+def _check_names(terms: Sequence[Term], targets: Sequence[FormulaFactor]) -> None:
+    """Terms are known by name, so a column called "a:b" cannot stand beside that interaction."""
+    target_names = {target.name for target in targets}
+    factors = [*targets, *(factor for term in terms for factor in term.factors)]
+    owners: dict[str, tuple[FormulaFactor, ...]] = {}
+    for term in [*(Term((factor,)) for factor in factors), *terms]:
+        if owners.setdefault(term.name, term.factors) != term.factors:
+            raise _name_is_taken(term.name, term.factors[0].value)
+    for term in terms:
+        if term.name in target_names:
+            raise term.factors[0].value.error("this cannot be both a term and the target")
+
+
 @dataclass(frozen=True)
 class Formula:
     """A formula that has been read. Two are equal if they describe the same model.
@@ -239,7 +271,7 @@ class Formula:
     terms: tuple[Term, ...] = field(compare=False)
     endogenous: tuple[Term, ...]
     instruments: tuple[Term, ...]
-    _term_names: frozenset[str]  # the order of the terms is no part of the sums
+    _term_texts: frozenset[str]  # the order of the terms is no part of the sums
 
     @staticmethod
     @lru_cache(64)
@@ -262,9 +294,7 @@ class Formula:
         awaits_columns = expander.has_dot and dot is None
         if not listed and _INTERCEPT not in terms and not awaits_columns:
             raise sides.right.error("there is nothing to fit: no term, and no intercept")
-        for term in listed:
-            if len(term.factors) == 1 and term.factors[0] in targets:
-                raise term.factors[0].value.error("this cannot be both a term and the target")
+        _check_names(listed, targets)
         return Formula(
             text,
             dot if expander.has_dot else None,
@@ -274,7 +304,7 @@ class Formula:
             tuple(sorted(listed, key=lambda term: len(term.factors))),
             endogenous,
             instruments,
-            frozenset(term.name for term in listed),
+            frozenset(term.text for term in listed),
         )
 
     def with_dot(self, columns: Iterable[Hashable], taken: Iterable[Hashable]) -> Formula:
@@ -288,6 +318,21 @@ class Formula:
         """The text, less any left side."""
         start = max((target.value.place.stop for target in self.targets), default=0)
         return self.text[start:].partition("~")[2].strip() if self.targets else self.text
+
+    def text_of_model(self, target: str, term_names: Sequence[str]) -> str:
+        """The formula of one target on some terms. That of the whole model is as it was written."""
+        own = {term.name for term in self.terms if term not in self.instruments}
+        if set(term_names) == own and [each.name for each in self.targets] in ([], [target]):
+            return self.text
+        known = {each.name: Term((each,)) for each in self.targets} | self._terms_by_name
+        left = known[target].text if target in known else quoted(target)
+        parts = [known[name].text for name in term_names if known[name] not in self.endogenous]
+        if not self.intercept:
+            parts.insert(0, "0")
+        text = f"{left} ~ {' + '.join(parts) or '1'}"
+        if self.instruments:
+            text += f" | {_written(self.endogenous)} ~ {_written(self.instruments)}"
+        return text
 
     @cached_property
     def factors(self) -> dict[str, FormulaFactor]:
@@ -370,6 +415,10 @@ def _names_in(node: Node) -> list[str]:
     return list(dict.fromkeys(column.name for column in node.columns()))
 
 
+def _written(terms: Iterable[Term]) -> str:
+    return " + ".join(term.text for term in terms)
+
+
 def _without_intercept(terms: Iterable[Term]) -> tuple[Term, ...]:
     return tuple(term for term in terms if term.factors)
 
@@ -379,6 +428,8 @@ def _targets(left: Node) -> Iterator[FormulaFactor]:
     seen = set()
     for part in left.children():
         is_list = isinstance(part, Call) and part.function in ("c", "cbind")
+        if is_list and not part.children():
+            raise part.error("this names no target")
         for node in part.children() if is_list else [part]:
             if isinstance(node, Operation):
                 raise node.error("arithmetic on the left side goes inside I(...)")
@@ -388,4 +439,6 @@ def _targets(left: Node) -> Iterator[FormulaFactor]:
             if target.name in seen:
                 raise node.error("this target is named twice")
             seen.add(target.name)
+            if len(seen) > MOST_COLUMNS:
+                raise _too_many_terms(node)
             yield target
