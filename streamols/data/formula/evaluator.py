@@ -21,6 +21,7 @@ from streamols.data.values import out_of_range, to_label
 from streamols.errors import DataError, LimitError
 from streamols.kernels.formula import instructions as ins
 from streamols.kernels.limits import MOST_COLUMNS
+from streamols.text import printable
 
 # A cell's key has the code of each of its levels as a digit. Four digits fit a float exactly.
 _KEY_BASE = 2 * MOST_COLUMNS
@@ -260,10 +261,12 @@ class Evaluator:
     ) -> None:
         factors = self._draft.schema.factors
         names = [name for name in computed if name in factors]  # their products are bad with them
-        is_bad = np.isinf([computed[name] for name in names]).reshape(len(names), -1)
+        if not names:
+            return
+        is_bad = np.isinf([computed[name] for name in names])
         time = self._draft.description.time
         inputs = {name: inputs_of(factors[name].value, time) for name in names}
-        for row in np.flatnonzero(is_bad.any(axis=0)).tolist() if names else ():
+        for row in np.flatnonzero(is_bad.any(axis=0)).tolist():
             name = names[int(np.argmax(is_bad[:, row]))]
             values = {source.column: float(read(source)[row]) for source in inputs[name]}
             policy.blame(np.array([start + row]), not_finite(factors[name], values))
@@ -278,7 +281,7 @@ def not_finite(factor: FormulaFactor, values: dict[Hashable, float]) -> DataErro
     for column, value in values.items():
         if math.isinf(value):
             return out_of_range(value, column)
-    where = ", ".join(f"{label_of(column)} = {value:g}" for column, value in values.items())
+    where = ", ".join(f"{printable(column)} = {value:g}" for column, value in values.items())
     is_spline = isinstance(factor.value, Call) and factor.value.bare_function == "bs"
     trouble = "it has no value outside its bounds" if is_spline else "it is not finite"
     return DataError(f"{trouble}, for {where}; leave such rows out with a filter", factor.name)
