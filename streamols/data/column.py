@@ -149,9 +149,13 @@ def _level_order(series: Series) -> Sequence[Any]:
 
     if isinstance(series.dtype, nw.Enum):
         return series.dtype.categories
-    if library_of(series.to_native()) == "pyarrow" and series.to_native().type.ordered:
-        return series.cat.get_categories().to_list()
-    return ()
+    native = series.to_native()
+    if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):  # pandas, backed by Arrow
+        native = native.array.__arrow_array__()
+    if library_of(native) != "pyarrow" or not native.type.ordered:
+        return ()
+    levels = (level for chunk in native.chunks for level in chunk.dictionary.to_pylist())
+    return [level for level in dict.fromkeys(levels) if level is not None]
 
 
 def _objects(series: Series) -> np.ndarray:

@@ -104,12 +104,13 @@ class Draft:
             self.check_size(new[-1])
 
     def order_levels(self, name: Hashable, labels: Sequence[str]) -> None:
-        """Record the order of a formula's category. Of two orders the lesser wins, so that it does
-        not matter which came first.
+        """Record the order of a formula's category. Of two orders the longer wins, since a shard
+        may list only its own levels, and then the lesser, so that it does not matter which came
+        first.
         """
         order = tuple(labels[: self.description.most_columns])
-        is_first = name not in self.level_orders
-        if self.description.formula and (is_first or order < self.level_orders[name]):
+        known = self.level_orders.get(name, ())
+        if self.description.formula and (-len(order), order) < (-len(known), known):
             self._edit()
             self.level_orders = self.level_orders | {name: order}
 
