@@ -12,7 +12,7 @@ import re
 from collections.abc import Callable, Collection, Hashable, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -204,6 +204,10 @@ class KeySlots(dict[Hashable, int]):
         if slot is None and (spellings := self.spellings([key])):
             return self.get(spellings[0])
         return slot
+
+    def find_each(self, keys: Sequence[Hashable]) -> np.ndarray:
+        """The slot of each key, or -1."""
+        return np.fromiter(map(self.get, self.spellings(keys) or keys, repeat(-1)), np.int64)
 
     def __missing__(self, key: Hashable) -> int:
         slot = self.find(key)

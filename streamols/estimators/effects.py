@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterable
 from functools import cached_property
-from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 
-from streamols.data.keys import Keys
+from streamols.data.keys import Keys, KeySlots
 from streamols.estimators.new_rows import Centres
 from streamols.estimators.span import RowSpan
 from streamols.kernels.ldl.doubled import Doubled
@@ -66,9 +65,10 @@ class GroupEffects:
         self._spread: Spread | None = None
 
     @cached_property
-    def _slots(self) -> dict[Hashable, int]:
+    def _slots(self) -> KeySlots:
         """Only the groups that have rows."""
-        return {self._keys[slot]: slot for slot in np.flatnonzero(self._weights > 0).tolist()}
+        slots = np.flatnonzero(self._weights > 0).tolist()
+        return KeySlots({self._keys[slot]: slot for slot in slots})
 
     def _means(self, slots: np.ndarray) -> Doubled:
         totals = self._totals[slots]
@@ -76,7 +76,7 @@ class GroupEffects:
 
     def membership(self, keys: Keys, residual: Doubled) -> Membership:
         """Look up the rows' keys. `residual` combines the columns into the fit's residual."""
-        found = np.fromiter(map(self._slots.get, keys.values, repeat(-1)), np.int64)
+        found = self._slots.find_each(keys.values)
         slots = np.append(found, -1)  # a missing key has the code -1, so it lands here
         is_known = slots >= 0
         means = Doubled.of(np.zeros((len(slots), self._origins.shape[1])))

@@ -61,8 +61,7 @@ class GroupDesigns:
 
     def slots_of(self, keys: Keys) -> np.ndarray:
         """For each distinct key its slot, or -1 if it has no fit."""
-        spelt = self.slots.spellings(keys.values) or keys.values
-        found = np.array([self.slots.get(key, -1) for key in spelt], np.int64)
+        found = self.slots.find_each(keys.values)
         is_known = found >= 0
         found[is_known] = np.where(self.is_solvable[found[is_known]], found[is_known], -1)
         return found
