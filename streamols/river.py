@@ -13,6 +13,7 @@ from streamols.data.column import library_of
 from streamols.data.names import Names, name_list
 from streamols.data.spans import Span, Unit, has_unit, window_lengths
 from streamols.errors import StateError
+from streamols.estimators.formula_design import refuse_instruments
 from streamols.kernels.limits import LARGEST_VALUE
 from streamols.models.accumulator import Accumulator
 from streamols.models.jumps import JumpGuard
@@ -73,6 +74,7 @@ class _LeastSquares(base.Estimator):
         self._hold(Accumulator(**options) if window is None else Window(**options))
         if self._state.description.computes_targets:
             raise ValueError("river passes y apart, so write the formula with no left side")
+        refuse_instruments(self._state.description.formula)
 
     @property
     def _mutable_attributes(self) -> set[str]:

@@ -12,7 +12,12 @@ from streamols.data.schema import INTERCEPT, Schema, Target, label_of
 from streamols.data.values import sorted_labels, to_label
 from streamols.errors import DataError, listing, suggestion
 from streamols.estimators.design import Design, Reference
-from streamols.estimators.formula_design import FormulaDesign, numeric_feature, term_called
+from streamols.estimators.formula_design import (
+    FormulaDesign,
+    numeric_feature,
+    refuse_instruments,
+    term_called,
+)
 from streamols.state.state import State
 
 
@@ -45,8 +50,19 @@ def _find_feature(schema: Schema, name: Hashable, target: Hashable) -> Hashable:
     return found
 
 
-def choose_design(schema: Schema, features: Names | None = None, target: Hashable = None) -> Design:
-    """The design with every level of every chosen feature."""
+def choose_design(
+    schema: Schema,
+    features: Names | None = None,
+    target: Hashable = None,
+    *,
+    is_stage: bool = False,
+) -> Design:
+    """The design with every level of every chosen feature.
+
+    Only a stage of two-stage least squares, as `is_stage`, may use a formula with instruments.
+    """
+    if not is_stage:
+        refuse_instruments(schema.description.formula)
     outcome = find_target(schema, target)
     names = None if features is None or not schema.column_types else name_list(features)
     if schema.formula is None:
@@ -102,6 +118,7 @@ def design_of(
     *,
     penalised: bool = False,
     one_of_many: bool = False,
+    is_stage: bool = False,
 ) -> Design:
     """The design for a state of one slot, once the state is seen to be fit to solve.
 
@@ -109,7 +126,7 @@ def design_of(
     """
     state.check_scale()
     state.check_clock()
-    design = choose_design(state.schema, features, target)
+    design = choose_design(state.schema, features, target, is_stage=is_stage)
     design = design.for_rows(state.sums, penalised=penalised, reference=reference)
     if reference and not one_of_many:
         for name, level in reference.items():

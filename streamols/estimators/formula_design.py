@@ -164,6 +164,15 @@ class FormulaDesign(Design):
         )
 
 
+def refuse_instruments(formula: Formula | None) -> None:
+    """For anything but two-stage least squares, which would take endogenous terms at face value."""
+    if formula is not None and formula.instruments:
+        raise ValueError(
+            "the formula has instruments, so only two-stage least squares can fit it: use "
+            "solve() on an Accumulator or a Window"
+        )
+
+
 def term_called(formula: Formula, name: Hashable) -> Term:
     if term := formula.term_called(name):
         return term
@@ -186,11 +195,6 @@ def _chosen(schema: Schema, features: Sequence[Hashable] | None, target: Hashabl
     formula = schema.formula
     assert formula is not None
     if features is None:
-        if formula.instruments:
-            raise ValueError(
-                "the formula has instruments, so only two-stage least squares can fit it: use "
-                "solve() on an Accumulator or a Window"
-            )
         return [term for term in formula.terms if term.name != label_of(target)]
     terms = list(dict.fromkeys(term_called(formula, name) for name in features))
     if any(term.name == label_of(target) for term in terms):

@@ -45,7 +45,7 @@ def solve_with_instruments(
     instruments = own_names(schema, method.instruments)
     if features is None:
         if schema.formula is None:
-            everything = design_of(state, None, target).features
+            everything = design_of(state, None, target, is_stage=True).features
         else:
             everything = [term.name for term in schema.formula.terms if term.name != target]
         features = [name for name in everything if name not in instruments]
@@ -53,9 +53,10 @@ def solve_with_instruments(
     if both := [name for name in instruments if name in chosen]:
         raise ValueError(f"{listing(both)} cannot be both an instrument and a feature of the model")
     if not endogenous or not all(_is_one_number(state, name) for name in endogenous):
-        raise ValueError(
-            "endogenous must name one or more numeric features; code a category as 0 and 1"
-        )
+        advice = "code a category as 0 and 1"
+        if schema.formula:
+            advice = "write each column of a term apart, as in x + I(x * (arm == 'b'))"
+        raise ValueError(f"endogenous must name one or more numeric features; {advice}")
     stages = TwoStages(
         state,
         features=chosen,
@@ -92,7 +93,7 @@ class TwoStages:
         self._gram = state.sums.slot_gram()
         self._features = features
         self._endogenous = endogenous
-        whole = choose_design(state.schema, [*features, *instruments], target)
+        whole = choose_design(state.schema, [*features, *instruments], target, is_stage=True)
         self._reference = {whole.category_called(name): level for name, level in reference.items()}
         self._kind = kind
         self._design = self._design_of(features, target)
@@ -144,9 +145,9 @@ class TwoStages:
         )
 
     def _design_of(self, features: Sequence[Hashable], target: Hashable) -> Design:
-        own = choose_design(self._state.schema, features, target).labels
+        own = choose_design(self._state.schema, features, target, is_stage=True).labels
         reference = {name: level for name, level in self._reference.items() if name in own}
-        return design_of(self._state, features, target, reference)
+        return design_of(self._state, features, target, reference, is_stage=True)
 
     def _projected(self, combinations: Doubled) -> Doubled:
         """The coordinates of some combinations of all the columns in the first stage's basis."""
