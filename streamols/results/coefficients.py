@@ -40,6 +40,20 @@ class Coefficients:
         return label_of(self._design.target)
 
     @property
+    def formula(self) -> str | None:
+        """The formula, if there is one. That of a sub-model has only its own terms."""
+        formula = self._design.schema.formula
+        if formula is None:
+            return None
+        return formula.text_of_model(str(self.target), list(map(str, self._design.features)))
+
+    @property
+    def where(self) -> str | None:
+        """The filter that the rows passed, if there is one."""
+        where = self._design.schema.description.where
+        return None if where is None else where.text
+
+    @property
     def features(self) -> tuple[Hashable, ...]:
         """The columns that `predict` reads."""
         return tuple(self._design.columns)

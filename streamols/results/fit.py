@@ -22,7 +22,7 @@ _ATTRIBUTES_IN_A_DICT = (
     *("nobs", "n_missing", "n_late", "n_effective", "rank", "df_resid", "condition_number"),
     *("rss", "sigma", "r2", "adj_r2", "fvalue", "f_pvalue", "aic", "bic"),
     *("missing", "cov_type", "details", "reason"),
-    *("keys", "cluster_keys", "first_stage_f", "conditional_f"),
+    *("formula", "where", "keys", "cluster_keys", "first_stage_f", "conditional_f"),
 )
 
 

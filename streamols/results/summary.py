@@ -71,7 +71,9 @@ def _notes(fit: FitStatistics, sequential: bool) -> list[str]:
     errors = fit.cov_type or "none, because a penalty biases the coefficients"
     if fit.cluster_keys:
         errors += f" by {', '.join(map(str, fit.cluster_keys))}"
-    notes = [f"Standard errors: {errors}."]
+    texts = {"Formula": fit.formula, "Rows where": fit.where}
+    notes = [f"{label}: {' '.join(text.split())}" for label, text in texts.items() if text]
+    notes.append(f"Standard errors: {errors}.")
     if sequential and fit.cov_type:
         notes.append("P-values and intervals are sequential: they allow any number of looks.")
     if fit.keys:
