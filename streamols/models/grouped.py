@@ -340,6 +340,7 @@ class Grouped(Mergeable[GroupSums]):
         )
         require(held.keyless >= 0, "a count is negative")
         require(len(held.slots) == len(keys), "a key is repeated")
+        require(None not in map(plain_key, held.slots), "a key is missing")
         require(not held.state.sums.was_subtracted_from, "groups cannot have had rows subtracted")
         return cls._holding(held)
 

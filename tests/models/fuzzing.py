@@ -22,6 +22,8 @@ ODD_VALUES = [None, True, -1, 0, 1, 2, 2**31, 2**70, 1.5, "", "text", "x", "wind
 ODD_VALUES += ["ntty", "ucy", [], [[]], {}, {"float": "nan"}, {"float": "1e-320"}, [0] * 99]
 ODD_NUMBERS = [np.nan, np.inf, -np.inf, -1.0, 0.0, 1.0, 2.0, 0.5, 7e9, 1e19, 1e300, 1e-300]
 OPTIONS = ["intercept", "sparse", "weights", "half_life", "robust", "categories"]
+OPTIONS += ["formula", "where", "dot"]
+ODD_VALUES += ["arm", "low", "x:arm", "x > 0", "y ~ .", "~ x * arm", "abs(y) ~ arm * x + I(x % 1)"]
 
 
 def damaged_json(item, rng):

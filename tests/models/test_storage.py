@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 from pytest import approx
 
@@ -50,6 +51,23 @@ def test_states_of_every_format_version_open(kind, version):
     assert (*fit.beta, fit.nobs, fit.n_missing) == approx((2.2, 0.6, 5, 1))
     assert fit.stderr["x"] == approx(0.239444 if kind == "robust" else 0.282843, abs=1e-6)
     assert fit.reference == {"arm": "a"}
+
+
+def with_a_formula():
+    """What the fixture with a formula was saved from. The arm "low" has the rows of BX and BY."""
+    arms = pl.Series(["high"] * 5 + ["low"] * 6, dtype=pl.Enum(["low", "high"]))
+    rows = {"x": [*BX, *BX, -1], "arm": arms, "y": [*(2 * y for y in BY), *BY, 9]}
+    model = so.Accumulator(formula="abs(y) ~ x * arm + C(x > 0):arm + I(x % 1)", where="x > 0")
+    model.update_many(rows)
+    return model
+
+
+def test_a_state_with_a_formula_opens_and_goes_on():
+    model = so.load(FIXTURES / "v2-formula.ols")
+    model.update({"x": -2, "arm": "low", "y": 9})
+    fit = (model + with_a_formula()).solve()
+    assert (fit.nobs, model.solve().reference["arm"]) == (20, "low")
+    assert fit.predict({"x": [10, 10], "arm": ["low", "high"]}) == approx([8.2, 16.4])
 
 
 @pytest.mark.parametrize("kind", one_of_each_kind())

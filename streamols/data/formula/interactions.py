@@ -11,12 +11,13 @@ leaves out those that it does not need.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from itertools import product
 from typing import NamedTuple
 
-from streamols.data.formula.terms import Formula, FormulaFactor, Term
+from streamols.data.formula.terms import FactorKind, Formula, FormulaFactor, Term
 from streamols.data.schema import CATEGORICAL, Cell, ColumnType, ProductName, Schema, Target
 
 Places = tuple[int, ...]
@@ -94,7 +95,24 @@ def suits_formula(schema: Schema) -> bool:
             expected |= {term.feature(at, cell) for cell in own_cells for at in term.places()}
         elif name in schema.level_columns:
             expected.add(name)
-    has_text_labels = (
-        isinstance(label, str) for f, label in schema.levels if f in formula.features
-    )
-    return expected == set(schema.features) and all(has_text_labels)
+    if expected != set(schema.features):
+        return False
+    if any(isinstance(name, ProductName) for name in schema.level_columns):
+        return False
+    return all(_suits_factor(schema, name, factor) for name, factor in formula.features.items())
+
+
+def _suits_factor(schema: Schema, feature: str, factor: FormulaFactor) -> bool:
+    labels = schema.level_columns.get(feature)
+    if labels is None:
+        return factor.kind in (FactorKind.COLUMN, FactorKind.NUMBERS)
+    if factor.kind is FactorKind.NUMBERS or not all(isinstance(label, str) for label in labels):
+        return False
+    return factor.kind is not FactorKind.CODES or all(map(_spells_a_number, labels))
+
+
+def _spells_a_number(label: str) -> bool:
+    try:
+        return math.isfinite(float(label))
+    except ValueError:
+        return False
