@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
@@ -58,6 +59,21 @@ def _slots(schema: Schema) -> dict[Hashable, int]:
     return {name: at for at, name in enumerate(names, FIRST_SLOT)}
 
 
+class _PlainReader:
+    """Reads the events of a model with no formula. `given` are the weight, time and targets."""
+
+    def __init__(self, draft: Draft, given: list[EventField]) -> None:
+        self._fields = FieldReader(given + feature_fields(draft))
+        self._first_feature = len(given)
+        self._ignores_strays = draft.description.features is not None
+
+    def bind(self, matrix: np.ndarray, limit: float) -> Callable[..., bool]:
+        """A function of (row, x, y, w, t). See `event_reader`."""
+        fields = self._fields.table
+        read = event_reader.bind(matrix=matrix, fields=fields, first_feature=self._first_feature)
+        return partial(read, matrix, fields, self._first_feature, self._ignores_strays, limit)
+
+
 class HasSchema(Protocol):
     @property
     def schema(self) -> Schema: ...
@@ -77,10 +93,7 @@ class Events(Generic[Held]):
     # Set once there is a row, and until then unused: the quick path has no room.
     _slots: dict[Hashable, int]
     _read: Callable[..., bool]
-    _table: np.ndarray
-    _first_feature: int
-    _ignores_strays: bool
-    _calculation: EventCalculation | None
+    _reader: _PlainReader | EventCalculation
     _all_numbers: bool
 
     def __init__(self, held: Held) -> None:
@@ -104,38 +117,54 @@ class Events(Generic[Held]):
 
     def disarm(self) -> None:
         """Send the next event down the careful path."""
-        self._room = 0
+        self._room, self._simple_room = 0, 0
 
     def add_plain(self, x: Any, y: Any, w: Any, t: Any) -> bool:
         """The quick path, for an event with nothing new in it. Says whether it took the event."""
-        with self.lock:
+        if t is not None or type(x) is not dict:
+            with self.lock:
+                return self.add_plain_while_locked(x, y, w, t)
+        # The commonest case is spelt out, since `with` alone costs an eighth of an event. The lock
+        # is taken inside the `try`, because a signal is handled as soon as that call returns.
+        lock = self.lock
+        try:
+            lock.acquire()
             count = self.count
-            if count >= self._room:
-                return False
-            try:
-                if self._splits:
-                    if (parts := self._splitter.split(x, y, w, t)) is None:
-                        return True
-                    x, y, w, t = parts
-                is_timed = t is not None
-                if is_timed is not self._timed or (y is IN_ROW) is not self._targets_in_row:
-                    return False
-                if type(x) is np.ndarray and x.ndim == 1 and x.dtype == float:
-                    x = x.tolist()
-                is_read = self._read(
-                    self.buffer, count, self._table, self._first_feature, self._ignores_strays,
-                    self._safe_size, x, y, w, t if is_timed else 0.0,
-                )  # fmt: skip
-            except DataError:  # which the careful path will raise again, if it is one
-                return False
-            if not is_read:
-                return False
-            if is_timed and not (
-                self._earliest_safe_time <= self.buffer.item(count, 1) <= self._safe_time
-            ):
+            if count >= self._simple_room:
+                return self.add_plain_while_locked(x, y, w, t)
+            if not self._read(count, x, y, w, 0.0):
                 return False
             self.count = count + 1
             return True
+        except DataError:
+            return False
+        finally:
+            lock.release()
+
+    def add_plain_while_locked(self, x: Any, y: Any, w: Any, t: Any) -> bool:
+        count = self.count
+        if count >= self._room:
+            return False
+        try:
+            if self._splits:
+                if (parts := self._splitter.split(x, y, w, t)) is None:
+                    return True
+                x, y, w, t = parts
+            is_timed = t is not None
+            if is_timed is not self._timed or (y is IN_ROW) is not self._targets_in_row:
+                return False
+            if type(x) is np.ndarray and x.ndim == 1 and x.dtype == float:
+                x = x.tolist()
+            if not self._read(count, x, y, w, t if is_timed else 0.0):
+                return False
+        except DataError:  # which the careful path will raise again, if it is one
+            return False
+        if is_timed and not (
+            self._earliest_safe_time <= self.buffer.item(count, 1) <= self._safe_time
+        ):
+            return False
+        self.count = count + 1
+        return True
 
     def screen(self, x: Any, y: Any, w: Any, t: Any) -> Event | None:
         """The careful path's reading of a row, or None if it fails the filter."""
@@ -222,15 +251,12 @@ class Events(Generic[Held]):
         for name, value in event.cells.items():
             row[self._slots[name]] = value
         self._timed = event.time is not None
-        if self._calculation is None:
-            self._read = event_reader.bind(
-                matrix=self.buffer, fields=self._table, first_feature=self._first_feature
-            )
-        else:
-            self._read = self._calculation.bind(self.buffer)
+        self._read = self._reader.bind(self.buffer, self._safe_size)
         epoch = self.epoch + (schema is not self.schema)
         self.schema, self.count, self.epoch = schema, self.count + 1, epoch
         self._room = len(self.buffer)
+        if not (self._timed or self._splits or self._targets_in_row):
+            self._simple_room = self._room
 
     def _make_room(self, schema: Schema, rows: int) -> None:
         """Lay the buffer out for `schema`. The waiting rows keep their slots."""
@@ -248,29 +274,21 @@ class Events(Generic[Held]):
             grown = np.zeros((length, width))
             grown[: self.count, : old.shape[1]] = old[: self.count]
             self.buffer = grown
-        self._first_feature = FIRST_SLOT + len(schema.targets)
         self._all_numbers = len(schema.targets) == 1 and set(schema.column_types.values()) == {
             ColumnType.NUMBER
         }
-        self._ignores_strays = schema.description.features is not None
         read_time = _own_time if Unit.OWN in schema.description.time_units else _number
         leading = [EventField(WEIGHT, _number, math.nan), EventField(TIME, read_time, math.nan)]
         targets = [EventField(target.name, _number, math.nan) for target in schema.targets]
+        draft = Settled(schema)
         if schema.formula is None:
-            self._calculation = None
-            self._fields = FieldReader(leading + targets + feature_fields(Settled(schema)))
-            self._table = self._fields.table
+            self._reader = _PlainReader(draft, leading + targets)
+        elif self._targets_in_row:
+            calculation = calculation_to_learn(draft, [*schema.targets, *schema.features])
+            self._reader = EventCalculation(calculation, draft, leading)
         else:
-            computed = (
-                [*schema.targets, *schema.features] if self._targets_in_row else schema.features
-            )
-            given = leading if self._targets_in_row else leading + targets
-            draft = Settled(schema)
-            self._calculation = EventCalculation(
-                calculation_to_learn(draft, computed), draft, given
-            )
-            self._table = self._calculation.table
-            self._first_feature = len(given)
+            calculation = calculation_to_learn(draft, schema.features)
+            self._reader = EventCalculation(calculation, draft, leading + targets)
         self._adopted = schema
 
     def rows(self) -> Rows:

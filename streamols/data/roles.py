@@ -88,17 +88,24 @@ class Roles(NamedTuple):
         if y is None and not description.computes_targets:
             y = ColumnNames(description.targets)
 
-        parts = {"y": y, WEIGHT: w, TIME: t, "keys": keys}
-        named = {what: _names_in(table, given, what) for what, given in parts.items()}
-        tables = {what: _part(table, given, named[what], what) for what, given in parts.items()}
-        shared_index({"X": table, **tables})
+        parts: dict[str, Table] = {}
+        named: dict[str, tuple[Hashable, ...]] = {}
+        for what, given in (("y", y), (WEIGHT, w), (TIME, t), ("keys", keys)):
+            if given is None:
+                continue
+            if (columns := _names_in(table, given, what)) is None:
+                parts[what] = _beside(table, given, what)
+            else:
+                parts[what] = _columns_of(table, columns, what)
+                named[what] = columns
+        shared_index({"X": table, **parts})
         features = table
-        taken = {name for columns in named.values() for name in columns or ()}
-        if taken and (description.features is None or description.awaits_columns):
+        if named and (description.features is None or description.awaits_columns):
+            taken = {name for columns in named.values() for name in columns}
             features = table.select([name for name in names if name not in taken])
-        ticks = description.ticks_per_second if named[TIME] == (description.time,) else 1.0
-        targets, weights, times, key_columns = tables.values()
-        return cls(features, targets, weights, times, key_columns, table, ticks)
+        ticks = description.ticks_per_second if named.get(TIME) == (description.time,) else 1.0
+        get = parts.get
+        return cls(features, get("y"), get(WEIGHT), get(TIME), get("keys"), table, ticks)
 
     @classmethod
     def of_raw_rows(cls, description: Description, data: TableLike) -> Roles:
@@ -121,9 +128,11 @@ class ColumnNames(tuple[Hashable, ...]):
 
 def _names_in(table: Table, given: object, what: str) -> tuple[Hashable, ...] | None:
     """The columns that a part names, or None if it is values."""
+    if not isinstance(given, (str, list, tuple)):
+        return None
     if isinstance(given, str | ColumnNames):
         return name_list(given)
-    if not (isinstance(given, list | tuple) and given and table.names):
+    if not (given and table.names):
         return None
     if what == "keys" and len(given) == table.length:  # keys may well be text
         return None
@@ -131,18 +140,16 @@ def _names_in(table: Table, given: object, what: str) -> tuple[Hashable, ...] | 
     return name_list(given) if are_names else None
 
 
-def _part(table: Table, given: Any, names: tuple[Hashable, ...] | None, what: str) -> Table | None:
-    if names is not None:
-        if table.names is None:
-            raise DataError(
-                f"{what} is the column {names[0]!r}, but the columns of X have no names"
-            )
-        return table.select(names)
-    if given is None:
-        return None
+def _columns_of(table: Table, names: tuple[Hashable, ...], what: str) -> Table:
+    if table.names is None:
+        raise DataError(f"{what} is the column {names[0]!r}, but the columns of X have no names")
+    return table.select(names)
+
+
+def _beside(table: Table, values: Any, what: str) -> Table:
     if what == "keys":
-        return key_table(given, table.length)
-    return parallel_table(given, what, table.length, single=what != "y")
+        return key_table(values, table.length)
+    return parallel_table(values, what, table.length, single=what != "y")
 
 
 def reads_own_column(

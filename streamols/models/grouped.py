@@ -152,7 +152,7 @@ class Grouped(Mergeable[GroupSums]):
         with self.lock:
             if key is not None:
                 events.expect_key(key)
-                if events.add_plain(x, y, w, t):
+                if events.add_plain_while_locked(x, y, w, t):
                     return
             event = events.screen(x, y, w, t)
             if event and key is not None:

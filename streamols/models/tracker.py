@@ -65,8 +65,8 @@ class Tracker:
         """The prediction of the first target."""
         lock = self._lock
         events = self._events
-        lock.acquire()  # at half the cost of `with`
         try:
+            lock.acquire()  # as in `Events.add_plain`
             if type(x) is not dict:
                 x = self._as_dict(x)
             if self._epoch == events.epoch and (self._follows or not events.count):

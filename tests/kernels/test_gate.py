@@ -91,7 +91,7 @@ def test_an_entry_point_s_arrays_are_checked_when_they_are_bound():
     fields = FieldReader(EventField(name, lambda key, value: 0.0, 0.0) for name in "wtyx")
     matrix = np.zeros((1, 4))
     read = event_reader.bind(matrix=matrix, fields=fields.table, first_feature=3)
-    assert read(matrix, 0, fields.table, 3, False, 1e9, {"x": 4.0}, 3.0, 1.0, 2.0)
+    assert read(matrix, fields.table, 3, False, 1e9, 0, {"x": 4.0}, 3.0, 1.0, 2.0)
     assert matrix.tolist() == [[1, 2, 3, 4]]
     for wrong in (np.zeros((1, 3)), np.zeros((1, 4), np.float32), np.zeros((2, 4), order="F")):
         with pytest.raises(GateError, match="but matrix is"):

@@ -14,7 +14,10 @@ from tests.oracles import ROOT
 SOURCE = str(ROOT / "streamols")
 # These read input, or work on values that no model holds yet. One call of each is interrupted at
 # a few random lines, and every other function at each of its lines.
-SAMPLED = ("kernels", "solving", "schema.py", "values.py", "tables.py", "columns.py", "batches.py")
+SAMPLED = (
+    *("kernels", "estimators", "schema.py", "draft.py", "values.py"),
+    *("table.py", "column.py", "conversion.py", "roles.py", "names.py"),
+)
 
 
 class Interrupter:

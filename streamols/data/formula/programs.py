@@ -155,11 +155,12 @@ class EventCalculation:
             fill(row if type(row) is dict else dict(row))
             return out.tolist()
 
-    def bind(self, matrix: np.ndarray) -> Callable[..., bool]:
-        """A function of the arguments of `formula_reader` from `matrix` on."""
+    def bind(self, matrix: np.ndarray, limit: float) -> Callable[..., bool]:
+        """A function of (row, x, y, w, t). See `formula_reader`."""
         program = self._program_arguments()
         read = formula_reader.bind(**program, matrix=matrix, fields=self.table, given=self.given)
-        return partial(read, *program.values())
+        arguments: list[Any] = [*program.values(), matrix, self.table, self.given, limit]
+        return partial(read, *arguments)
 
     def filler(self, out: np.ndarray) -> Callable[[dict[Hashable, object]], object]:
         """A function that writes a dict's outputs into `out`. It is valid while this lives."""

@@ -54,11 +54,10 @@ def formula_reader(
     first_register: Annotated[int, Requires("first_register >= 0")],
     outputs: Annotated[Ints, "output_count"],
     matrix: Annotated[Floats, "row_count", ">= given + output_count"],
-    row: int,
     fields: FieldTable,
     given: Annotated[int, Requires("0 <= given <= field_count and given != 1")],
-    ignores_strays: bool,
     limit: float,
+    row: int,
     x: object,
     y: object,
     w: object,
@@ -67,8 +66,7 @@ def formula_reader(
     """Fill a row of `matrix` from the dict `x`.
 
     The first `given` fields, if there are any, are read from w, t and y, and start the row. The
-    other fields are the program's inputs, and its outputs follow in the row. The arguments from
-    `matrix` on are those of `event_reader`, though a formula always ignores stray keys.
+    other fields are the program's inputs, and its outputs follow in the row.
 
     False for an x that is no dict, a key that a table lacks, a negative weight, or a value that
     reaches `limit`.

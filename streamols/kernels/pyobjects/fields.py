@@ -135,11 +135,11 @@ def _read_dicts(
 @entry_point
 def event_reader(
     matrix: Annotated[Floats, "row_count", ">= field_count"],
-    row: int,
     fields: FieldTable,
     first_feature: Annotated[int, Requires("2 <= first_feature <= field_count")],
     ignores_strays: bool,
     limit: float,
+    row: int,
     x: object,
     y: object,
     w: object,
