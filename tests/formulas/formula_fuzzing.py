@@ -110,7 +110,7 @@ def is_usable(formula, where=None):
     except so.DataError:
         return False
     except ValueError as error:
-        assert "instrument" in str(error), error
+        assert re.search("instrument|endogenous", str(error)), error
         return False
     return True
 

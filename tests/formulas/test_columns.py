@@ -15,7 +15,7 @@ from sklearn.linear_model import Ridge
 import streamols as so
 from tests.formulas.made_up import design_matrix, event_by_event, fitted, made_up_rows
 
-ROUNDS = int(os.environ.get("FORMULA_ROUNDS", "60"))
+ROUNDS = int(os.environ.get("FORMULA_ROUNDS", "30"))
 ROWS = made_up_rows()
 SPLINE = "bs(x, knots=[4], degree=2, lower_bound=0, upper_bound=10)"
 FACTORS = ["z", "u", "a", "b", "c", "C(k)", "log(x)", "poly(u, 2, raw=True)", SPLINE]

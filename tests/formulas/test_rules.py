@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from pytest import approx
 
 import streamols as so
+from streamols.models.tracker import Tracker
 from tests.formulas.made_up import FEEDS, event_by_event, fitted, in_one_table, made_up_rows
 
 ROWS = made_up_rows(120)
@@ -83,6 +84,18 @@ def test_a_filter_that_cannot_be_decided_is_failed(feed):
     rows = {"x": [1, None, 3, None], "z": [0, 0, 0, 1], "y": [1, 2, 4, 8]}
     model = feed(so.Accumulator(formula="y ~ 1", where="x != 3 or z == 1"), rows)
     assert (model.solve().coef, model.n_missing) == ({"Intercept": 4.5}, 0)
+
+
+@each_feed
+def test_a_column_may_be_read_in_more_ways_than_a_row_has_columns(feed):
+    rows = {"a": list("pqrspqrs"), "y": [1, 2, 3, 4, 3, 4, 5, 6]}
+    options = {
+        "formula": "y ~ I(a == 'p') + I(a == 'q') + I(a in ['p', 'q'])",
+        "where": "a == 'p' or a == 'q' or a == 'r'",
+    }
+    model = feed(so.Accumulator(**options), rows)
+    assert (model.nobs, model.n_missing) == (6, 0)
+    assert [Tracker(model).predict({"a": level}) for level in "pqr"] == approx([2, 3, 4])
 
 
 def with_zeros(*places):

@@ -7,7 +7,7 @@ from streamols.kernels.formula.instructions import INSTRUCTION_SIZE
 from streamols.kernels.formula.interpreter import execute
 from streamols.kernels.gate import Floats, Ints, Requires
 from streamols.kernels.pyobjects.cpython import address_of, dict_type, type_of
-from streamols.kernels.pyobjects.fields import FieldTable, read_any, read_dict, read_field
+from streamols.kernels.pyobjects.fields import FieldTable, read_any, read_each_field, read_field
 from streamols.kernels.simd.arrays import Array
 from streamols.kernels.simd.memory import get, store
 
@@ -26,7 +26,7 @@ def _calculate_row(
 ) -> bool:
     """`memory` is the constants, then the registers. Says whether a table lacked a key."""
     registers = memory[first_register:]
-    read_dict(registers, fields, x)
+    read_each_field(registers, fields, x)
     met_unknown = execute(code, memory, registers, 1, 1)
     for at in range(len(outputs)):
         store(out, at, get(registers, outputs[at]))

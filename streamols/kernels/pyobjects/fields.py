@@ -89,7 +89,10 @@ def read_field(field: Array, value: int) -> float:
 
 @inlined
 def read_dict(out: Array, fields: Array, source: int) -> int:
-    """Read the dict at the address `source`. Returns how many of its keys are not fields."""
+    """Read the dict at the address `source`. Returns how many of its keys are not fields.
+
+    No two fields may have one key, since it stops looking once it has found as many as there are.
+    """
     unread = length(source)
     for at in range(len(fields)):
         field = fields[at]
@@ -100,6 +103,15 @@ def read_dict(out: Array, fields: Array, source: int) -> int:
         else:
             store(out, at, as_float(field[_ABSENT]))
     return unread
+
+
+@inlined
+def read_each_field(out: Array, fields: Array, source: int) -> None:
+    """As `read_dict`, for fields that may read one key in several ways."""
+    for at in range(len(fields)):
+        field = fields[at]
+        value = dict_item(source, field[_KEY])
+        store(out, at, read_field(field, value) if value else as_float(field[_ABSENT]))
 
 
 @inlined
