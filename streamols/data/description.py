@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -188,6 +188,12 @@ class Description:
             return self
         taken = [*self.targets, self.weight, self.time, *self.keys]
         return self._with_formula(self.formula.with_dot(columns, taken))
+
+    def with_header(self, header: Sequence[Hashable]) -> Description:
+        """As `with_dot`, given all of a source's columns, so that a misspelt one can be refused."""
+        if self.formula is not None and self.awaits_columns and header:
+            self.formula.check_removed_columns(header)
+        return self.with_dot(header)
 
     def with_duration(self, duration: Span | None) -> Description:
         """The description of a window that goes by time, unless `duration` is None."""

@@ -1,5 +1,6 @@
 """Lists of column names, and the names of columns that come with none."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 
@@ -15,6 +16,11 @@ def name_list(names: Names) -> tuple[Hashable, ...]:
     if repeated := [name for name, count in Counter(listed).items() if count > 1]:
         raise ValueError(f"{listing(repeated)} is named more than once")
     return listed
+
+
+def is_unnamed_index(name: Hashable) -> bool:
+    """Whether pandas made up the name, to store the index of a frame as a column."""
+    return re.fullmatch(r"__index_level_\d+__", str(name)) is not None
 
 
 def positional_names(known: list[Hashable], width: int, prefix: str, what: str) -> list[Hashable]:

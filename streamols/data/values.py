@@ -21,6 +21,7 @@ from streamols.kernels.limits import LARGEST_VALUE
 KEY_TYPES = (str, bytes, int, float, Decimal, dt.date, dt.timedelta, UUID)
 
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _NUMERAL = re.compile(r"\s*[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*")
 
 
@@ -87,7 +88,10 @@ def to_number(value: Any, column: Hashable) -> float:
         return float(value)  # type: ignore[arg-type]
     shown = repr(str(value)) if isinstance(value, str) else repr(value)
     kind = "text" if isinstance(value, str) else f"a {type(value).__name__}"
-    raise DataError(f"{shown[:60]} is {kind}, not a number", column)
+    cause = f"{shown[:60]} is {kind}, not a number"
+    if isinstance(value, str) and _ISO_DAY.match(value):
+        cause += "; convert the column to dates"
+    raise DataError(cause, column)
 
 
 def latest_live_time() -> float:

@@ -23,7 +23,7 @@ def model_of_object(
     on_progress: Callable[[int, int], None],
 ) -> Accumulator | Grouped:
     """The model of all the rows. `on_progress` is given each table's rows, also as its size."""
-    description = description.with_dot(source.header)
+    description = description.with_header(source.header)
     model = new_model(description)
     n_rows = 0
     first_fault = ""

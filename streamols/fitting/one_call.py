@@ -34,6 +34,7 @@ _FOR_READING = tuple(
 )
 _OPTIONS = (*_FOR_THE_SUMS, *_FOR_SOLVING, *_FOR_READING, "checkpoint", "progress")
 _NAMED_ARGUMENTS = ("weight", "time", "by", "cov", "cluster", "state")
+_NAMES_ELSEWHERE = {"cov_type": "cov", "vcov": "cov", "subset": "where", "groups": "cluster"}
 
 
 def fit(
@@ -85,9 +86,11 @@ def fit(
     for name in options:
         if name not in _OPTIONS:
             known = [*_NAMED_ARGUMENTS, *_OPTIONS]
-            raise TypeError(f"fit has no option {name!r}{suggestion(name, known)}")
+            meant = _NAMES_ELSEWHERE.get(name, name)
+            raise TypeError(f"fit has no option {name!r}{suggestion(meant, known)}")
     if not isinstance(formula, str):
         raise TypeError("the first argument is the formula, as in fit('y ~ x', data)")
+    _check_column_options(options | {"weight": weight, "time": time, "cluster": cluster, "by": by})
     description = Description.checked(
         formula=formula, where=where, weight=weight, time=time, **_among(options, _FOR_THE_SUMS)
     )
@@ -117,10 +120,26 @@ def _among(options: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
     return {name: options[name] for name in names if options.get(name) is not None}
 
 
+def _check_column_options(options: Mapping[str, Any]) -> None:
+    """Refuse what other libraries take in these places, which is often a column's values."""
+    for option in ("weight", "time", "cluster", "absorb"):
+        if not isinstance(options.get(option), str | None):
+            raise TypeError(f"{option}= takes the name of one column")
+    if hasattr(options["by"], "dtype"):
+        raise TypeError("by= takes the name of a column, or a list of names")
+    kind = options.get("weights")
+    if not (kind is None or (isinstance(kind, str) and kind in ("precision", "frequency"))):
+        raise ValueError(
+            "weights= is 'precision' or 'frequency'; name the column of weights with weight="
+        )
+    if not isinstance(options.get("reference"), Mapping | None):
+        raise TypeError("reference= maps a column to its level, as in {'arm': 'placebo'}")
+
+
 def _with_method(description: Description, choices: dict[str, Any]) -> Description:
     for option in ("cluster", "absorb"):
-        if not isinstance(choices.get(option), str | None):
-            raise TypeError(f"{option}= takes the name of one column")
+        if description.keys and choices.get(option) is not None:
+            raise ValueError(f"by= gives a fit for each key, but {option}= gives one fit; keep one")
     for option in ("ridge", "alpha"):
         if option in choices:
             choices[option] = check_penalty(choices[option], option)

@@ -7,9 +7,16 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from streamols.errors import listing, suggestion
+from streamols.errors import OptionSpelling, listing, suggestion
 from streamols.kernels.limits import MOST_COLUMNS
+
+if TYPE_CHECKING:
+    import numpy as np
+    import polars as pl
+
+    from streamols.data.faults import Fault
 
 
 class ColumnContent(enum.StrEnum):
@@ -39,6 +46,12 @@ def level_key(level: str) -> str:
 
 def is_pattern(name: str) -> bool:
     return "*" in name or "?" in name
+
+
+def named_twice(column: str, spellings: Iterable[str]) -> ValueError:
+    return ValueError(
+        f"the column {column!r} is named twice, as {listing(spellings)}; keep to one spelling"
+    )
 
 
 class HeaderIndex:
@@ -128,6 +141,16 @@ class WantedColumns:
         """The names, or as yet patterns, that a header must have."""
         return list(dict.fromkeys([*self.contents, *self.features, *self.kept]))
 
+    def way_to_declare_a_category(self, spell: OptionSpelling) -> str:
+        """What a message tells the user to write."""
+        return spell("categories")
+
+    def faults_that_matter(
+        self, faults: list[Fault], frame: pl.DataFrame, places: np.ndarray
+    ) -> list[Fault]:
+        """Those faults of some converted rows' cells that make the rows bad."""
+        return faults
+
     def resolve(self, names: Sequence[str]) -> None:
         """Replace each pattern by the names in a header that it matches. This happens only once."""
         if self.is_resolved:
@@ -187,8 +210,6 @@ class WantedColumns:
                 raise ValueError(f"{name!r} could be any of the columns {listing(matches)}")
             place = index.places[matches[0]][0]
             if place in owners:
-                raise ValueError(
-                    f"the column {matches[0]!r} is named twice, in different spellings"
-                )
+                raise named_twice(matches[0], [owners[place], name])
             owners[place] = name
         return {name: place for place, name in owners.items()}

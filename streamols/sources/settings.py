@@ -46,8 +46,8 @@ class Notation:
             raise ValueError("date_order must be 'dmy', 'mdy' or 'ymd'")
         if self.tables not in (None, "first", "all"):
             raise ValueError("tables must be 'first' or 'all'")
-        if isinstance(self.missing, str):
-            raise ValueError("missing must be a list of words")
+        if isinstance(self.missing, str | int | float):
+            raise ValueError("missing must be a list of words, such as ['?', '-999']")
         if isinstance(self.names, str):
             raise ValueError("names must be a list of names")
         if self.comment and (len(self.comment) > 1 or self.comment not in _COMMENT_MARKS):

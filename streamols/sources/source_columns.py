@@ -88,7 +88,9 @@ def holds_labels(schema: Schema, column: Hashable) -> bool:
     if formula is None:
         return column in schema.level_columns
     needs = {need for name, need in formula.column_uses() if name == column}
-    return Need.NUMBER not in needs and (Need.LABEL in needs or column in schema.level_columns)
+    if Need.NUMBER in needs:
+        return False
+    return needs == {Need.LABEL} or column in schema.level_columns
 
 
 def value_columns(frame: pl.DataFrame, names: Iterable[str]) -> NamedColumns:

@@ -32,7 +32,8 @@ LONGEST_TEXT = 100_000
 DEEPEST_NESTING = 50
 
 _TOKEN = re.compile(
-    r"(?P<number>(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?(?![\w.]))"
+    r"(?P<date>[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}(?![0-9.]))"
+    r"|(?P<number>(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?(?![\w.]))"
     rf"|(?P<name>{NAME})"
     r"|(?P<quoted>`(?:[^`]|``)++`)"
     r"""|(?P<text>'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
@@ -74,6 +75,8 @@ def _tokens(text: str) -> list[_Token]:
     for match in _TOKEN.finditer(text):
         place = Place(text, *match.span())
         kind = str(match.lastgroup)
+        if kind == "date":  # As arithmetic, it would be a moment in 1970.
+            raise FormulaError(f"a date goes in quotes, as in '{match[0]}'", place)
         if kind == "stray" and match[0] in "'\"`":
             raise FormulaError("this quote is not closed", place)
         if kind == "stray":

@@ -22,6 +22,8 @@ from streamols.data.formula.syntax import (
     quoted,
 )
 from streamols.data.formula.translator import Input, MatchInput, Translator
+from streamols.data.names import is_unnamed_index
+from streamols.errors import suggestion
 from streamols.kernels.limits import MOST_COLUMNS
 
 MOST_FACTORS_IN_A_TERM = 8
@@ -311,7 +313,15 @@ class Formula:
         """With `.` standing for the `columns` that are not `taken` and that no target reads."""
         skipped = {*taken, *(name for target in self.targets for name in target.columns)}
         skipped |= {factor.name for term in self.instruments for factor in term.factors}
-        return Formula.parse(self.text, tuple(str(n) for n in columns if n not in skipped))
+        dot = (name for name in columns if name not in skipped and not is_unnamed_index(name))
+        return Formula.parse(self.text, tuple(map(str, dot)))
+
+    def check_removed_columns(self, header: Sequence[Hashable]) -> None:
+        """Refuse to take away a column that is not there. No reader would ever look for it."""
+        known = {*map(str, header), *self.columns}
+        for column in parse_formula(self.text).right.columns():
+            if column.name not in known:
+                raise column.error(f"there is no such column{suggestion(column.name, header)}")
 
     @property
     def right_side(self) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import bisect
 import io
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import accumulate
@@ -14,6 +13,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from streamols.data.names import is_unnamed_index
 from streamols.sources.formats import ColumnarFormat
 from streamols.sources.selection import ColumnContent
 
@@ -114,11 +114,7 @@ def open_table(file: io.BufferedReader, form: ColumnarFormat) -> ColumnarTable:
 def _index_names(schema: pa.Schema) -> list[str]:
     # A plain range of row numbers is described by a dict, and has no column.
     declared = (schema.pandas_metadata or {}).get("index_columns", [])
-    return [
-        name
-        for name in schema.names
-        if name in declared or re.fullmatch(r"__index_level_\d+__", name)
-    ]
+    return [name for name in schema.names if name in declared or is_unnamed_index(name)]
 
 
 def regrouped(batches: Iterable[pa.RecordBatch], skip: int, step: int) -> Iterator[pa.Table]:

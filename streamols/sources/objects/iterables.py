@@ -46,7 +46,7 @@ class DictsSource(ObjectSource):
 
     def _with_features(self, wanted: Description, rows: list[RawRow]) -> Description:
         if wanted.features is not None:
-            return wanted.with_dot(self.header)
+            return wanted.with_header(self.header)
         return replace(wanted, features=tuple(dict.fromkeys(chain(self.header, *rows))))
 
 

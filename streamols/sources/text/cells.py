@@ -11,7 +11,6 @@ import polars as pl
 
 from streamols.data.faults import Fault
 from streamols.data.values import reads_as_number
-from streamols.errors import OptionSpelling
 from streamols.kernels.limits import MOST_COLUMNS
 from streamols.sources.batch import SourceBatch, Unconverted
 from streamols.sources.files.file_mark import Spelling
@@ -27,11 +26,6 @@ _NEVER_NUMBERS = ("None", "none", "na", "Null", "NaT")  # but they may well be l
 _TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
 _LABELS = (ColumnContent.TEXT, ColumnContent.LABEL)
 _SAMPLE_SIZE = 1000
-
-
-def number_as_text(spell: OptionSpelling) -> str:
-    """What is wrong with "7" in a format that could have held 7."""
-    return f"is a number written as text; convert it, or list the column in {spell('categories')}"
 
 
 class _BadCells:
@@ -76,6 +70,7 @@ class Cells:
         self.settings = settings
         self._spell = settings.spell
         self._typed = typed
+        self._categories = columns.way_to_declare_a_category(settings.spell)
 
         decimal, grouping, date_order, *stage = spelling or (None, False, None)
         self.stage: str | None = stage[0] if stage else None
@@ -102,6 +97,12 @@ class Cells:
             spelling.append(self.stage)
         return spelling
 
+    @property
+    def number_as_text(self) -> str:
+        """What is wrong with "7" in a format that could have held 7."""
+        remedy = f"convert it, or make the column a category with {self._categories}"
+        return f"is a number written as text; {remedy}"
+
     def convert(self, batch: SourceBatch) -> SourceBatch:
         """Convert the batch's columns in place, and move the rows that fail to its faults."""
         if self.columns.are_on_trial and not self._typed:
@@ -125,7 +126,7 @@ class Cells:
             if isinstance(dtype, pl.Enum) and contents[name] in _LABELS:  # Keep the levels' order.
                 levels = as_labels(dtype.categories.str.strip_chars()).unique(maintain_order=True)
                 batch.frame = batch.frame.with_columns(batch.frame[name].cast(pl.Enum(levels)))
-        batch.reject(bad.faults)
+        batch.reject(self.columns.faults_that_matter(bad.faults, batch.frame, batch.places))
         return batch
 
     def _convert_again(
@@ -204,16 +205,15 @@ class Cells:
 
     def _doubtful_levels(self, labels: pl.Series) -> Iterator[tuple[list[str], str]]:
         """The levels that a category which nobody declared may not have, and why."""
-        categories = self._spell("categories")
         levels = labels.unique(maintain_order=True).drop_nulls()
         is_number = levels.str.contains(NUMBER_LIKE) | levels.str.contains(DAY_LIKE)
         if is_number.any():
-            remedy = f"pass {categories}, or {self._spell('missing')} for the words"
+            remedy = f"use {self._categories}, or {self._spell('missing')} for the words"
             yield levels.filter(is_number).to_list(), f"is a number among text; {remedy}"
 
         remedy = "mend one"
         if labels.name in self.columns.features:
-            remedy += f", or keep both with {categories}"
+            remedy += f", or keep both with {self._categories}"
         spellings = self.columns.spellings.setdefault(labels.name, {})
         for level in levels.filter(~is_number).head(MOST_COLUMNS):  # More are refused anyway.
             first = spellings.setdefault(level_key(level), level)
@@ -229,7 +229,7 @@ class Cells:
             bad.blame(text, failed & self._dates.have_two_readings(text), cause, ambiguous=True)
             cause = "is not a date in a known spelling, such as 2024-01-31 09:30"
             if text.name in self.columns.features:
-                cause += f" (a category needs {self._spell('categories')})"
+                cause += f" (a category needs {self._categories})"
             bad.blame(text, failed, cause)
         return values
 
@@ -237,7 +237,7 @@ class Cells:
         spell = self._spell
         values = self.numerals.read(text)
         if self._typed:
-            bad.blame(text, values.is_not_null(), number_as_text(spell))
+            bad.blame(text, values.is_not_null(), self.number_as_text)
         if values.null_count() > text.null_count():
             failed = values.is_null() & text.is_not_null()
             remedy = f"pass {spell('decimal', '.')} or {spell('decimal', ',')}"
@@ -245,7 +245,7 @@ class Cells:
             bad.blame(text, failed & self.numerals.have_two_readings(text), cause, ambiguous=True)
             hint = f"a word for no value needs {spell('missing')}"
             if text.name in self.columns.features:
-                hint = f"a category needs {spell('categories')}, {hint}"
+                hint = f"a category needs {self._categories}, {hint}"
             bad.blame(text, failed, f"is not a number ({hint})")
         return values
 

@@ -16,9 +16,9 @@ from streamols.data.values import reads_as_number
 from streamols.errors import suggestion
 from streamols.sources.batch import Parsed, SourceBatch
 from streamols.sources.formats import not_utf8
-from streamols.sources.selection import UNSETTLED, ColumnContent, HeaderIndex, folded
+from streamols.sources.selection import UNSETTLED, ColumnContent, HeaderIndex, folded, named_twice
 from streamols.sources.source import Notify
-from streamols.sources.text.cells import Cells, number_as_text
+from streamols.sources.text.cells import Cells
 from streamols.sources.text.comments import comment_mark, is_marked
 from streamols.sources.text.record_bounds import count_newlines
 
@@ -96,6 +96,8 @@ class JsonLines:
 
     def _quickly(self, data: bytes, places: np.ndarray) -> SourceBatch | None:
         """Parse regular events with polars. None says that some are not regular."""
+        if not self._cells.columns.is_resolved:
+            return None
         contents = self._cells.columns.contents
         if not self.has_every_key or any(content in UNSETTLED for content in contents.values()):
             return None
@@ -176,9 +178,12 @@ class JsonLines:
         columns = self._cells.columns
         columns.resolve(list(self._seen))
         seen = HeaderIndex(self._seen)
+        owners: dict[str, str] = {}
         for name in columns.contents:
             if found := seen.matching(name):
-                self._keys.setdefault(name, found[0])
+                key = self._keys.setdefault(name, found[0])
+                if (owner := owners.setdefault(key, name)) != name:
+                    raise named_twice(key, [owner, name])
             elif is_first and self._warn:
                 self._warn(f"no event so far has {name!r}{suggestion(name, self._seen)}")
             elif is_first:
@@ -216,7 +221,7 @@ class JsonLines:
             elif isinstance(value, str):
                 may_be_wrong = not takes_text and value not in self._cells.missing
                 if may_be_wrong and (reads_as_number(value) or _NUMBER_IN_TEXT.fullmatch(value)):
-                    cause = number_as_text(self._cells.settings.spell)
+                    cause = self._cells.number_as_text
                     faults.append(Fault(place, f"{value[:60]!r} {cause}", name))
                 cells.append(value.encode(errors="replace").decode())  # JSON has lone surrogates.
             elif isinstance(value, list | dict) and content is not ColumnContent.KEPT:
