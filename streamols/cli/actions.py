@@ -16,6 +16,7 @@ from streamols.cli.report import Report, has_room_for_tests
 from streamols.cli.signals import StopSignals
 from streamols.cli.terminal import tell
 from streamols.data.method import Method
+from streamols.errors import listing
 from streamols.fitting.fit_run import CHECKPOINT_SECONDS, open_fit_run
 from streamols.fitting.progress import Display
 from streamols.fitting.saved_method import for_sub_model, without_report, without_tests
@@ -112,6 +113,10 @@ def predict(state: str, names: Sequence[str], values: FlagValues) -> int:
     destination = _destination(values, [state, *names])
     settings = _settings(values)
     model = load(state)
+    if len(model.targets) > 1 and not values["target"]:
+        raise ValueError(
+            f"the state has several targets; choose one of {listing(model.targets)} with -y"
+        )
     method = overridden(without_report(_saved_method(model, values)), method_options(values))
     predictions = Predictions(
         model,

@@ -128,6 +128,7 @@ class RollingFits(RowResults):
     def _leave_out_failing_rows(self, batch: SourceBatch, description: Description) -> None:
         passing = passing_rows(description, self._roles(batch.frame, description), NoteEach())
         if passing is not None:
+            self._n_filtered_out += len(batch.frame) - len(passing)
             batch.frame = batch.frame[passing]
             batch.places = batch.places[passing]
 

@@ -23,6 +23,7 @@ class RowResults(ABC):
         self._columns = columns
         self._notify = notify
         self._bad_rows = BadRows(settings.skip_bad, notify, settings.spell)
+        self._n_filtered_out = 0
 
     @property
     def n_bad(self) -> int:
@@ -45,7 +46,14 @@ class RowResults(ABC):
             for table in self._tables(self._good_rows(feed, on_progress)):
                 has_results = True
                 yield table
-        if self.n_bad and not has_results and not should_stop():
+        if has_results or should_stop():
+            return
+        if self._n_filtered_out:
+            bad = f", and {self.n_bad:,} are bad" if self.n_bad else ""
+            raise ValueError(
+                f"no row is usable: {self._n_filtered_out:,} did not pass the filter{bad}"
+            )
+        if self.n_bad:
             raise ValueError(f"no row is usable: all {self.n_bad:,} are bad")
 
     def _good_rows(

@@ -88,3 +88,13 @@ def test_a_key_may_also_be_a_number_in_the_formula(cli, rows, option):
     np.testing.assert_allclose(fit.predict("k.csv"), expected)
     predicted = [line["prediction"] for line in cli.lines("predict k.ols k.csv")]
     np.testing.assert_allclose(predicted, expected)
+
+
+def test_rolling_fails_if_no_row_passes_the_filter(cli, rows):
+    error = cli.error("rolling a.csv --formula y~x --window 9 --where x>1e9")
+    assert "120 did not pass the filter" in error
+
+
+def test_predict_asks_for_one_of_several_targets(cli, rows):
+    so.fit("y + z ~ x", "a.csv", state="s.ols")
+    assert "one of 'y', 'z' with -y" in cli.error("predict s.ols a.csv")
