@@ -89,7 +89,7 @@ class Table:
     def _from_library(self, data: Any, library: str, what: str) -> None:
         if not hasattr(data, "__len__"):
             raise DataError(f"{what} must be in memory here, and a {type(data).__name__} is not")
-        is_frame = hasattr(type(data), "columns")
+        is_frame = len(getattr(data, "shape", ())) == 2
         if library == "pandas":
             if hasattr(type(data), "iloc"):
                 self.index = data.index
