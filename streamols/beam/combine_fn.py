@@ -179,7 +179,7 @@ class OLSCombineFn(beam.CombineFn):
         screened = screen(state.schema, block.roles)
         if screened.faults:
             raise screened.faults[0].error()
-        partial.state = state.with_rows(screened.schema, screened.rows)
+        partial.state = state.with_slabs(screened.slabs())
 
     def _flush(self, partial: PartialFit) -> None:
         if partial.rows:

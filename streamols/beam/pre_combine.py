@@ -103,15 +103,15 @@ class _PreCombine(ScreenFn):
 
     def _add(self, block: Block, screened: Screened) -> list[Output]:
         """Sum the good rows, and give the dead letters of the others."""
-        self._row_count += screened.rows.count
+        self._row_count += screened.length
         if self._groups is None:
-            self._state = self._state.with_rows(screened.schema, screened.rows)
-        elif screened.keys is not None and screened.rows.count:
+            self._state = self._state.with_slabs(screened.slabs())
+        elif screened.keys is not None and screened.length:
             self._groups.add(screened)
             self._has_keyless_row |= bool(screened.keys.codes.min() < 0)
         letters = block.dead_letters(screened.faults)
         outputs: list[Output] = [self._outcomes.reject(letter) for letter in letters]
-        if filtered := block.roles.length - screened.rows.count - len(letters):
+        if filtered := block.roles.length - screened.length - len(letters):
             self._outcomes.filtered.inc(filtered)
             outputs += self._filter_finding()
         return outputs
@@ -194,8 +194,8 @@ class ScreenEach(_PreCombine):
             return self._take_other(pair_key, value)
         block = self._block_of_table(pair_key, value)
         screened = self._screen(block)
-        if self._is_windowed and screened.rows.times is not None:
-            check_block_fits(self._windows, timestamp, screened.rows.times, self._description.time)
+        if self._is_windowed and screened.times is not None:
+            check_block_fits(self._windows, timestamp, screened.times, self._description.time)
         return self._add(block, screened) + self._drain()
 
 

@@ -11,11 +11,7 @@ from streamols.data.draft import Draft, with_dot_explained
 from streamols.data.faults import STOP_AT_FIRST
 from streamols.data.formula.evaluator import Evaluator
 from streamols.data.formula.programs import RowInputs
-from streamols.data.roles import (
-    check_y_may_be_given,
-    feature_names,
-    target_names,
-)
+from streamols.data.roles import check_y_may_be_given, feature_names, target_names
 from streamols.data.row_parts import IN_ROW, as_mapping, named_row
 from streamols.data.schema import TIME, WEIGHT, Schema, label_of
 from streamols.data.spans import LAST_SECOND, Unit, check_datetimes_suit, not_in_seconds
@@ -82,6 +78,7 @@ def _formula_cells(
         found = evaluator.evaluate(RowInputs(draft, row.get), 1, 0, STOP_AT_FIRST)
     except DataError as error:
         raise type(error)(error.cause, error.column) from None
+    assert found is not None  # one row is never too many
     return {name: checked_number(value.item(), label_of(name)) for name, value in found.items()}
 
 

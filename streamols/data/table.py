@@ -175,9 +175,13 @@ class Table:
         return part if isinstance(part, np.ndarray) else from_series(part, exact)
 
 
+def rows_in_a_slab(width: int) -> int:
+    return max(_CELLS_IN_A_SLAB // (width + 1), 8192)
+
+
 def slabs(length: int, width: int) -> list[tuple[int, int]]:
     """The start and stop of each stretch of rows that is small enough to copy."""
-    step = max(_CELLS_IN_A_SLAB // (width + 1), 8192)
+    step = rows_in_a_slab(width)
     return [(start, min(start + step, length)) for start in range(0, length, step)] or [(0, 0)]
 
 

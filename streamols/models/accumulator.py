@@ -12,7 +12,8 @@ from streamols.data.formula.row_filter import filtered
 from streamols.data.roles import Roles
 from streamols.data.row_parts import IN_ROW, UNIT_WEIGHT
 from streamols.data.schema import Schema
-from streamols.data.screen import Screened, read_slabs
+from streamols.data.screen import Screened
+from streamols.data.slab_reader import read_slabs
 from streamols.data.spans import Span
 from streamols.data.table import ColumnLike, TableLike
 from streamols.estimators.estimate import Estimate
@@ -151,7 +152,7 @@ class Accumulator(SingleModel[State], Mergeable[State]):
             self.events.commit(state)
 
     def _with_screened(self, held: State, screened: Screened) -> State:
-        state = held.with_rows(screened.schema, screened.rows)
+        state = held.with_slabs(screened.slabs())
         state.check_scale()
         return state
 

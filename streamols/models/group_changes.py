@@ -4,6 +4,7 @@ A model of raw rows may get them from files, where a key has no type. So it know
 meaning, and 7 and "7" are one group. A model that is handed its keys takes them as they are.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from operator import itemgetter
@@ -14,7 +15,8 @@ from streamols.data.draft import union
 from streamols.data.keys import Keys, key_order
 from streamols.data.layouts import widened
 from streamols.data.schema import Schema
-from streamols.data.screen import Slab, naming_errors
+from streamols.data.screen import naming_errors
+from streamols.data.slab_reader import MOST_COMPUTED_CELLS, Slab
 from streamols.data.time_sizes import TimeSizes
 from streamols.errors import StateError
 from streamols.kernels.columns.codes import number_values, sort_by_code
@@ -24,6 +26,22 @@ from streamols.models.group_sums import Change, GroupSums, Step
 from streamols.state.sums import Sums
 
 _WEIGHT = -2  # its column in `Rows.matrix`
+
+
+def with_slabs(
+    old: GroupSums, slabs: Iterable[Slab], keys: Keys, *, checks_times: bool
+) -> GroupSums:
+    """As `with_rows`. If a formula's slabs are too large to hold, a copy takes a few at a time."""
+    held = old
+    waiting: list[Slab] = []
+    for slab in slabs:
+        if slab.schema.formula and sum(each.cells for each in waiting) > MOST_COMPUTED_CELLS:
+            held = old.copy() if held is old else held
+            held = with_rows(held, waiting, keys, checks_times=checks_times)
+            held.finish()
+            waiting = []
+        waiting.append(slab)
+    return with_rows(held, waiting, keys, checks_times=checks_times)
 
 
 def with_rows(old: GroupSums, slabs: list[Slab], keys: Keys, *, checks_times: bool) -> GroupSums:

@@ -18,7 +18,8 @@ from streamols.data.names import Names, name_list
 from streamols.data.roles import ColumnNames, Roles
 from streamols.data.row_parts import IN_ROW, UNIT_WEIGHT, key_in_row, named_row
 from streamols.data.schema import TIME, Schema
-from streamols.data.screen import Screened, Slab, naming_errors, read_slabs
+from streamols.data.screen import Screened, naming_errors
+from streamols.data.slab_reader import Slab, read_slabs
 from streamols.data.table import ColumnLike, TableLike
 from streamols.data.time_sizes import TimeSizes
 from streamols.data.values import KEY_TYPES, checked_number
@@ -27,7 +28,7 @@ from streamols.estimators.design import Reference
 from streamols.inference.compatibility import with_saved_defaults
 from streamols.kernels.columns.rows import Rows
 from streamols.models.accumulator import Accumulator
-from streamols.models.group_changes import merged, with_rows
+from streamols.models.group_changes import merged, with_rows, with_slabs
 from streamols.models.group_sums import GroupSums
 from streamols.models.model import Mergeable
 from streamols.results.group_fits import GroupFits
@@ -192,9 +193,8 @@ class Grouped(Mergeable[GroupSums]):
             with filtered(self.description, roles) as passing:
                 if passing.keys is None:
                     raise DataError("keys is None; pass the key of each row")
-                slabs = list(read_slabs(held.schema, passing))
                 found = read_keys(passing.keys, held.key_names)
-                held = with_rows(held, slabs, found, checks_times=True)
+                held = with_slabs(held, read_slabs(held.schema, passing), found, checks_times=True)
             self.events.commit(held.with_key_names(held.key_names or found.names))
             held.finish()
 
@@ -209,8 +209,7 @@ class Grouped(Mergeable[GroupSums]):
     def _with_screened(self, held: GroupSums, screened: Screened) -> GroupSums:
         if screened.keys is None:
             raise ValueError("these groups do not know the names of their key columns")
-        slab = Slab(screened.schema, 0, screened.rows)
-        return with_rows(held, [slab], screened.keys, checks_times=False)
+        return with_slabs(held, screened.slabs(), screened.keys, checks_times=False)
 
     def _with_events(self, schema: Schema, rows: Rows, *, are_safe: bool) -> GroupSums:
         keys = key_column(np.fromiter(self.events.keys, object, rows.count))

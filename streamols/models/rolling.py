@@ -11,7 +11,8 @@ from streamols.data.keys import Keys, read_keys
 from streamols.data.names import Names
 from streamols.data.roles import Roles
 from streamols.data.schema import TIME, Schema
-from streamols.data.screen import naming_errors, read_slabs
+from streamols.data.screen import naming_errors
+from streamols.data.slab_reader import read_slabs
 from streamols.data.spans import Span, window_lengths
 from streamols.data.table import ColumnLike, TableLike
 from streamols.errors import DataError

@@ -14,7 +14,8 @@ from streamols.data.event_screen import Event
 from streamols.data.formula.row_filter import filtered
 from streamols.data.roles import Roles
 from streamols.data.schema import Schema
-from streamols.data.screen import Screened, naming_errors, read_slabs
+from streamols.data.screen import Screened, naming_errors
+from streamols.data.slab_reader import read_slabs
 from streamols.data.spans import Span, window_lengths
 from streamols.data.table import ColumnLike, TableLike
 from streamols.errors import StateError
@@ -118,7 +119,9 @@ class Window(SingleModel[WindowRows]):
             self.events.commit(held)
 
     def _with_screened(self, held: WindowRows, screened: Screened) -> WindowRows:
-        return held.with_rows(screened.schema, screened.rows)
+        for schema, _, rows in screened.slabs():
+            held = held.with_rows(schema, rows)
+        return held
 
     def _with_events(self, schema: Schema, rows: Rows, *, are_safe: bool) -> WindowRows:
         held = self.events.held.with_rows(schema, rows)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 
@@ -11,6 +12,7 @@ from streamols.data.draft import union
 from streamols.data.layouts import places_in
 from streamols.data.schema import Schema
 from streamols.data.screen import named
+from streamols.data.slab_reader import Slab
 from streamols.data.time_sizes import TimeSizes
 from streamols.errors import DataError, StateError
 from streamols.kernels.columns.rows import OutOfRange, Rows
@@ -88,6 +90,12 @@ class State:
                 return State.empty(schema, len(self.sums)).sums
             in_use = self.sums.take(slice(len(self.sums)))
             return in_use.rearranged(schema.shape, *places_in(mine, schema))
+
+    def with_slabs(self, slabs: Iterable[Slab]) -> State:
+        state = self
+        for schema, start, rows in slabs:
+            state = state.with_rows(schema, rows, start)
+        return state
 
     def with_rows(
         self, schema: Schema, rows: Rows, start: int = 0, edges: np.ndarray | None = None

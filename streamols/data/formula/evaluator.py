@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import reduce
 from typing import NamedTuple
 
@@ -197,14 +197,24 @@ class Evaluator:
         self._cached: tuple[Schema, list[Hashable], Calculation] | None = None
 
     def evaluate(
-        self, read: InputReader, count: int, start: int, policy: FaultPolicy
-    ) -> dict[Hashable, np.ndarray]:
-        """The values of `count` rows, the first of which has the number `start`."""
+        self,
+        read: InputReader,
+        count: int,
+        start: int,
+        policy: FaultPolicy,
+        most_rows: Callable[[], int] = lambda: 1,
+    ) -> dict[Hashable, np.ndarray] | None:
+        """The values of `count` rows, the first of which has the number `start`.
+
+        None if they bring so many new columns that they are far more than `most_rows()`.
+        """
         found: dict[Hashable, np.ndarray] = {
             name: read(each) for name, each in self._direct.items()
         }
         while True:  # again for new computed levels, and once more for the cells that they make
             names, calculation = self._calculation()
+            if count > 2 * most_rows():
+                return None
             outcome = calculation.run(read, count)
             if not outcome.met_unknown:
                 break
