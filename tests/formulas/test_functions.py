@@ -107,9 +107,10 @@ def test_the_calendar_is_pandas(zone):
     times = pd.to_datetime(np.append(seconds, near), unit="s", utc=True)
     local = times.tz_convert(zone or "UTC")
     rows = pd.DataFrame({"t": times.tz_convert("Europe/Paris")})
-    for part in ["hour", "weekday", "month"]:
+    parts = {"hour": local.hour, "weekday": local.day_of_week, "month": local.month}
+    for part, expected in parts.items():
         call = f"{part}(t, tz={zone!r})" if zone else f"{part}(t)"
-        assert_array_equal(values_of(f"I({call})", rows)[:, 0], getattr(local, part))
+        assert_array_equal(values_of(f"I({call})", rows)[:, 0], expected)
 
 
 @each_feed

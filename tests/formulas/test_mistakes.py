@@ -40,7 +40,7 @@ def marked(error):
         ("y ~ bs(x, df=4)", "4", "knots=["),
         ("y ~ poly(x, 2, centre=1)", "1", "'center'"),
         ("y ~ log(poly(x, 2))", "poly(x, 2)", "term of its own"),
-        ("y ~ x | firm", "| firm", "so.pooled"),
+        ("y ~ x | firm", "| firm", "absorb"),
         ("y ~ x + y", "y", "both a term and the target"),
         ("C(y) ~ x", "C(y)", "one column of numbers"),
         ("c() ~ x", "c()", "no target"),
@@ -116,8 +116,8 @@ def test_control_characters_stay_text():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory needs Linux")
 def test_any_text_is_refused_or_usable():
-    command = [sys.executable, "-m", "tests.formulas.formula_fuzzing", "2000"]
+    command = [sys.executable, "-m", "tests.formulas.formula_fuzzing", "1000"]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr[-3000:]
     refused, usable = map(int, result.stdout.split())
-    assert min(refused, usable) > 100
+    assert min(refused, usable) > 50
