@@ -69,4 +69,4 @@ def test_any_mappings_keep_their_long_keys_and_datetimes():
     rows = (OrderedDict(GOOD | {"shop": 2**60 + at, "when": moment}) for at in range(2))
     found = screened(table_of_dicts(DESCRIPTION, rows))
     assert found.keys.values == [2**60, 2**60 + 1]
-    assert found.rows.times.tolist() == [1.7e9, 1.7e9]
+    assert found.times.tolist() == [1.7e9, 1.7e9]
