@@ -73,7 +73,7 @@ class Predictions(RowResults):
             self._state_key = lru_cache(_KEYS_KEPT)(_key_speller(model))
 
         roles = dict.fromkeys([*self._keys, *self._features], ColumnContent.LABEL)
-        roles |= dict.fromkeys(self._numbers, ColumnContent.MEASURE)
+        roles |= {name: ColumnContent.MEASURE for name in self._numbers if name not in self._keys}
         if weight:
             roles[weight] = ColumnContent.NUMBER
         if not roles and not keep:

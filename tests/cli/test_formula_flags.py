@@ -98,3 +98,12 @@ def test_rolling_fails_if_no_row_passes_the_filter(cli, rows):
 def test_predict_asks_for_one_of_several_targets(cli, rows):
     so.fit("y + z ~ x", "a.csv", state="s.ols")
     assert "one of 'y', 'z' with -y" in cli.error("predict s.ols a.csv")
+
+
+def test_a_key_that_is_also_a_number_finds_its_effect_in_a_state_from_a_frame(cli, rows):
+    rows["k"] = np.arange(len(rows)) % 3 + 1
+    rows.to_csv("k.csv", index=False)
+    so.fit("y ~ x + x:log(k)", rows, absorb="k").state.save("s.ols")
+    oracle = smf.ols("y ~ x + x:np.log(k) + C(k)", rows).fit()
+    predicted = [line["prediction"] for line in cli.lines("predict s.ols k.csv")]
+    assert predicted == pytest.approx(oracle.fittedvalues.tolist())
