@@ -13,7 +13,7 @@ from streamols import flags
 from streamols.beam.job_runner import EMBEDDED
 from streamols.beam.reader import FileReader
 from streamols.data.description import Description
-from streamols.data.formula.terms import Need
+from streamols.data.formula.factors import Need
 from streamols.data.spans import read_span
 from streamols.data.values import to_number
 from streamols.flags import Flag, description_from_flags, given_fields, only_value, spellings_of

@@ -7,7 +7,8 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from streamols.data.formula.terms import Filter, Formula, Need
+from streamols.data.formula.factors import Need
+from streamols.data.formula.terms import Filter, Formula
 from streamols.data.method import Method
 from streamols.data.names import Names, name_list
 from streamols.data.spans import Span, Unit, positive_span, units_of

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from streamols.data.description import Description
-from streamols.data.formula.terms import Need
+from streamols.data.formula.factors import Need
 from streamols.kernels.pyobjects.fields import EventField, FieldReader
 
 # A row's cells by the name of their column.

@@ -12,7 +12,7 @@ from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from streamols.data.description import Description
-from streamols.data.formula.terms import FactorKind
+from streamols.data.formula.factors import FactorKind
 from streamols.data.schema import (
     CATEGORICAL,
     INTERCEPT,

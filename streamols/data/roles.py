@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamols.data.description import Description
-from streamols.data.formula.terms import FactorKind
+from streamols.data.formula.factors import FactorKind
 from streamols.data.names import name_list, positional_names
 from streamols.data.schema import TIME, WEIGHT, Schema
 from streamols.data.table import ColumnLike, Table, TableLike, shared_index

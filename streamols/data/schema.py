@@ -12,7 +12,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from streamols.data.description import Description
-from streamols.data.formula.terms import Formula, FormulaFactor
+from streamols.data.formula.factors import FormulaFactor
+from streamols.data.formula.terms import Formula
 from streamols.kernels.gram.accumulate import Shape
 
 INTERCEPT = "Intercept"

@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamols.data.formula.factors import Term
 from streamols.data.formula.interactions import TypedTerm, numeric_cells, typed
-from streamols.data.formula.terms import Formula, Term
+from streamols.data.formula.terms import Formula
 from streamols.data.schema import INTERCEPT, Cell, Schema, label_of
 from streamols.data.values import sorted_labels
 from streamols.errors import suggestion

@@ -14,8 +14,8 @@ import polars as pl
 from streamols.data.description import Description
 from streamols.data.draft import first_schema
 from streamols.data.faults import Fault, NoteEach
+from streamols.data.formula.factors import FactorKind
 from streamols.data.formula.row_filter import passing_rows
-from streamols.data.formula.terms import FactorKind
 from streamols.data.roles import Roles
 from streamols.data.screen import screen
 from streamols.errors import DataError, suggestion

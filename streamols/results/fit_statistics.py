@@ -166,6 +166,8 @@ class FitStatistics(Coefficients):
                 return f"no usable rows: none had a value for {listing(always)}"
             if self.n_missing:
                 return "no usable rows: each had a missing value"
+            if where := self._design.schema.description.where:
+                return f"no usable rows: none has passed the filter {where!r}"
             return "no usable rows"
         if self.n_effective < len(self.terms) or not self.df_resid > 0:
             return f"too few rows: {self.n_effective:g} for {len(self.terms)} terms"

@@ -10,9 +10,9 @@ import polars as pl
 
 from streamols.data.description import Description
 from streamols.data.faults import Fault
+from streamols.data.formula.factors import FactorKind, Need
 from streamols.data.formula.parser import parse_formula
 from streamols.data.formula.row_filter import EventFilter
-from streamols.data.formula.terms import FactorKind, Need
 from streamols.errors import DataError, OptionSpelling
 from streamols.sources.selection import ColumnContent, WantedColumns, folded
 from streamols.sources.text.labels import as_keys

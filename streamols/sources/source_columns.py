@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from streamols.data.description import Description
-from streamols.data.formula.terms import Need
+from streamols.data.formula.factors import Need
 from streamols.data.keys import plain_key
 from streamols.data.schema import Schema
 from streamols.data.screen import Screened

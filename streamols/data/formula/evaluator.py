@@ -11,10 +11,11 @@ import numpy as np
 
 from streamols.data.draft import Draft
 from streamols.data.faults import FaultPolicy
+from streamols.data.formula.factors import FactorKind, FormulaFactor, inputs_of
 from streamols.data.formula.interactions import TypedTerm, numeric_cells, settled_interactions
 from streamols.data.formula.programs import Calculation, EventCalculation, InputReader
 from streamols.data.formula.syntax import Call
-from streamols.data.formula.terms import FactorKind, Formula, FormulaFactor, inputs_of
+from streamols.data.formula.terms import Formula
 from streamols.data.formula.translator import FeatureInput, Translator
 from streamols.data.schema import Cell, ColumnType, Schema, Target, label_of
 from streamols.data.values import out_of_range, to_label

@@ -17,7 +17,8 @@ from collections.abc import Hashable, Iterator, Mapping
 from itertools import product
 from typing import NamedTuple
 
-from streamols.data.formula.terms import FactorKind, Formula, FormulaFactor, Term
+from streamols.data.formula.factors import FactorKind, FormulaFactor, Term
+from streamols.data.formula.terms import Formula
 from streamols.data.schema import CATEGORICAL, Cell, ColumnType, ProductName, Schema, Target
 
 Places = tuple[int, ...]
