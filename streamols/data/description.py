@@ -191,10 +191,14 @@ class Description:
         return self._with_formula(self.formula.with_dot(columns, taken))
 
     def with_header(self, header: Sequence[Hashable]) -> Description:
-        """As `with_dot`, given all of a source's columns, so that a misspelt one can be refused."""
+        """As `with_dot`, given all of a source's columns."""
+        self.check_header(header)
+        return self.with_dot(header)
+
+    def check_header(self, header: Sequence[Hashable]) -> None:
+        """Refuse a misspelt column that is taken from `.`, which would leave the real one in."""
         if self.formula is not None and self.awaits_columns and header:
             self.formula.check_removed_columns(header)
-        return self.with_dot(header)
 
     def with_duration(self, duration: Span | None) -> Description:
         """The description of a window that goes by time, unless `duration` is None."""

@@ -39,6 +39,7 @@ def screen_event(schema: Schema, x: object, y: object, w: object, t: object) -> 
     """Apply every rule to one row."""
     if schema.description.formula:
         row = named_row(x)
+        schema.description.check_header(list(row))
         draft = Draft(with_dot_explained(schema, row))
         cells = _formula_cells(draft, row, with_targets=y is IN_ROW)
     else:

@@ -9,7 +9,6 @@ from typing import Self, cast
 from streamols.data.description import Description
 from streamols.data.draft import first_schema
 from streamols.data.formula.row_filter import filtered
-from streamols.data.roles import Roles
 from streamols.data.row_parts import IN_ROW, UNIT_WEIGHT
 from streamols.data.schema import Schema
 from streamols.data.screen import Screened
@@ -136,7 +135,7 @@ class Accumulator(SingleModel[State], Mergeable[State]):
             self._learn_source(X, Accumulator.update_many, y=y, w=w, t=t)
             return
         with self.lock:
-            roles = Roles.of(self.description, cast("TableLike", X), y, w, t)
+            roles = self._roles(cast("TableLike", X), y, w, t)
             if self.description.where is None and self.events.add_small_batch(roles):
                 return
             state = self.state()

@@ -15,7 +15,7 @@ from streamols.data.draft import first_schema, union
 from streamols.data.formula.row_filter import filtered
 from streamols.data.keys import KeySlots, key_column, plain_key, read_keys
 from streamols.data.names import Names, name_list
-from streamols.data.roles import ColumnNames, Roles
+from streamols.data.roles import ColumnNames
 from streamols.data.row_parts import IN_ROW, UNIT_WEIGHT, key_in_row, named_row
 from streamols.data.schema import TIME, Schema
 from streamols.data.screen import Screened, naming_errors
@@ -189,7 +189,7 @@ class Grouped(Mergeable[GroupSums]):
         with self.lock:
             held = self._flush()
             table = cast("TableLike", X)
-            roles = Roles.of(self.description, table, y, w, t, cast("TableLike", keys))
+            roles = self._roles(table, y, w, t, cast("TableLike", keys))
             with filtered(self.description, roles) as passing:
                 if passing.keys is None:
                     raise DataError("keys is None; pass the key of each row")

@@ -60,6 +60,7 @@ class Model(ABC, Generic[Held]):
     """
 
     kind: ClassVar[str]
+    _sees_every_column = True  # unlike a copy that is given only a source's needed columns
 
     def _start(self, held: Held) -> None:
         self.events = Events(held)
@@ -129,6 +130,14 @@ class Model(ABC, Generic[Held]):
                 held = self._with_screened(held, screened)
             self.events.commit(held if ledger is None else held.with_ledger(ledger))
 
+    def _roles(self, X: TableLike, *parts: Any) -> Roles:
+        """A table with its `y`, `w`, `t` and any keys."""
+        description = self.description
+        roles = Roles.of(description, X, *parts)
+        if description.awaits_columns and self._sees_every_column and roles.raw is not None:
+            description.check_header(roles.raw.names or ())
+        return roles
+
     def _learn_source(self, data: DataLike, learn: Callable[..., None], **given: object) -> None:
         """Call `learn(model, table, **given)` for each table, so that a failure changes nothing."""
         from streamols.models.source_pass import pass_over  # which imports polars
@@ -136,6 +145,7 @@ class Model(ABC, Generic[Held]):
         with self.lock:
             held = self._flush()
             working = self._working_copy()
+            working._sees_every_column = False
             ledger = pass_over(
                 data,
                 given,

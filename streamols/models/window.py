@@ -12,7 +12,6 @@ from streamols.data.description import Description
 from streamols.data.draft import first_schema
 from streamols.data.event_screen import Event
 from streamols.data.formula.row_filter import filtered
-from streamols.data.roles import Roles
 from streamols.data.schema import Schema
 from streamols.data.screen import Screened, naming_errors
 from streamols.data.slab_reader import read_slabs
@@ -107,7 +106,7 @@ class Window(SingleModel[WindowRows]):
             held = self._flush()
             description = self.description
             times = {}
-            roles = Roles.of(description, cast("TableLike", X), y, w, t)
+            roles = self._roles(cast("TableLike", X), y, w, t)
             with filtered(description, roles) as passing:
                 for slab in read_slabs(held.schema, passing):
                     with naming_errors(slab.schema, slab.start):

@@ -121,3 +121,21 @@ def test_any_text_is_refused_or_usable():
     assert result.returncode == 0, result.stderr[-3000:]
     refused, usable = map(int, result.stdout.split())
     assert min(refused, usable) > 50
+
+
+@pytest.mark.parametrize(
+    "teach",
+    [
+        lambda model, rows: model.update(rows[0]),
+        lambda model, rows: model.update_many({name: [rows[0][name]] for name in rows[0]}),
+        lambda model, rows: model.update_many(iter(rows[:1])),
+    ],
+    ids=["an event", "a table", "a source"],
+)
+def test_a_column_taken_from_the_dot_must_exist(teach):
+    rows = [{"y": 1.0, "x": 2.0, "store": 3.0}]
+    with pytest.raises(so.FormulaError, match="did you mean 'store'"):
+        teach(so.Accumulator(formula="y ~ . - stor"), rows)
+    model = so.Accumulator(formula="y ~ . - store")
+    teach(model, rows)
+    assert model.features == ("x",)
