@@ -4,6 +4,7 @@ Each time is that of a whole pipeline, less that of the same pipeline over almos
 and starting one takes the same fraction of a second, whatever it combines.
 """
 
+import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -96,7 +97,7 @@ def _peer(pattern: str, pipeline: beam.Pipeline) -> Any:
 
 
 def _files(folder: Path, suffix: str, rows_each: int, count: int = FILES) -> str:
-    """Links to one file, so that many rows take little time to write."""
+    """Copies of one file, so that many rows take little time to write."""
     name = f"{rows_each}-{count}"
     first = folder / f"{name}-0.{suffix}"
     if suffix == "csv":
@@ -104,7 +105,7 @@ def _files(folder: Path, suffix: str, rows_each: int, count: int = FILES) -> str
     else:
         pq.write_table(_table(rows_each), first, use_dictionary=False)
     for at in range(1, count):
-        (folder / f"{name}-{at}.{suffix}").hardlink_to(first)
+        shutil.copyfile(first, folder / f"{name}-{at}.{suffix}")  # a link would be read only once
     return str(folder / f"{name}-*.{suffix}")
 
 

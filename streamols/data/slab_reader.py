@@ -96,6 +96,7 @@ def _read_formula(draft: Draft, roles: Roles, whole: bool, policy: FaultPolicy) 
     stop = _ROWS_IN_A_FIRST_LOOK if is_long else min(most_rows(), table.length)
     while True:
         inputs = TableInputs(draft, table, start, stop, policy)
+        inputs.read_together(list(evaluator.direct_inputs.values()))
         found = evaluator.evaluate(inputs, stop - start, start, policy, most_rows)
         if found is not None:
             yield start, stop, {name: column_of(values) for name, values in found.items()}

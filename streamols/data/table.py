@@ -11,6 +11,7 @@ import numpy as np
 
 from streamols.data.column import (
     Distinct,
+    Values,
     as_array,
     float_arrays,
     from_series,
@@ -20,6 +21,7 @@ from streamols.data.column import (
 from streamols.data.names import locate, name_list
 from streamols.errors import DataError
 from streamols.kernels.columns.block_loader import ELEMENT_TYPES
+from streamols.kernels.threads import in_parts
 
 if TYPE_CHECKING:
     from narwhals.typing import IntoDataFrame, IntoSeries
@@ -33,6 +35,7 @@ TableLike: TypeAlias = "ColumnLike | IntoDataFrame | Mapping[Any, ColumnLike]"
 _SMALL_FRAME = 50_000  # cells; one copy of these beats a library call for each column
 
 _CELLS_IN_A_SLAB = 8_000_000
+_NANOSECONDS_TO_NUMBER = 20  # for one cell of text
 
 
 class Table:
@@ -165,14 +168,38 @@ class Table:
         self, at: int, start: int = 0, stop: int | None = None, *, exact: bool = False
     ) -> np.ndarray | Distinct:
         """Rows of one column. With `exact`, integers beside nulls are not rounded to floats."""
+        return _converted(self._part(at, start, stop), exact)
+
+    def columns(self, wanted: Sequence[tuple[int, bool]], start: int, stop: int) -> list[Values]:
+        """`column` for each place and its `exact`, with text numbered on several cores."""
+        parts = [self._part(at, start, stop) for at, _ in wanted]
+        found = list(parts)
+        slow = [at for at, part in enumerate(parts) if _needs_numbering(part)]
+
+        def convert(first: int, last: int) -> None:
+            for at in slow[first:last]:
+                found[at] = _converted(parts[at], wanted[at][1])
+
+        in_parts(convert, len(slow), _NANOSECONDS_TO_NUMBER * len(slow) * (stop - start))
+        for at in set(range(len(parts))) - set(slow):
+            found[at] = _converted(parts[at], wanted[at][1])
+        return found
+
+    def _part(self, at: int, start: int, stop: int | None) -> Any:
         whole = self._whole(at)
         if self._rows is not None:
-            part = whole[self._rows[start:stop]] if self.length else whole[:0]
-        elif start == 0 and (stop is None or stop >= self.length):
-            part = whole
-        else:
-            part = whole[start:stop]
-        return part if isinstance(part, np.ndarray) else from_series(part, exact)
+            return whole[self._rows[start:stop]] if self.length else whole[:0]
+        if start == 0 and (stop is None or stop >= self.length):
+            return whole
+        return whole[start:stop]
+
+
+def _converted(part: Any, exact: bool) -> Values:
+    return part if isinstance(part, np.ndarray) else from_series(part, exact)
+
+
+def _needs_numbering(part: Any) -> bool:
+    return not (isinstance(part, np.ndarray) or part.dtype.is_numeric())
 
 
 def rows_in_a_slab(width: int) -> int:

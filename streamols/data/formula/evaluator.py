@@ -192,7 +192,7 @@ class Evaluator:
         self._draft = draft
         self._formula = formula
         self._with_targets = with_targets
-        self._direct = {
+        self.direct_inputs = {
             f.name: source for f in formula.factors.values() if (source := direct_input(f))
         }
         self._cached: tuple[Schema, list[Hashable], Calculation] | None = None
@@ -210,7 +210,7 @@ class Evaluator:
         None if they bring so many new columns that they are far more than `most_rows()`.
         """
         found: dict[Hashable, np.ndarray] = {
-            name: read(each) for name, each in self._direct.items()
+            name: read(each) for name, each in self.direct_inputs.items()
         }
         while True:  # again for new computed levels, and once more for the cells that they make
             names, calculation = self._calculation()
@@ -233,7 +233,7 @@ class Evaluator:
                     draft.add_derived([term.term.name], ColumnType.CATEGORY)
                 elif not term.categories:
                     self._add_cell(term, ())
-            names = [name for name in draft.schema.features if name not in self._direct]
+            names = [name for name in draft.schema.features if name not in self.direct_inputs]
             names += draft.schema.targets if self._with_targets else []
             self._cached = draft.schema, names, calculation_to_learn(draft, names)
         return self._cached[1:]

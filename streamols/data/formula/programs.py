@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from streamols.data.column import Distinct, distinct
+from streamols.data.column import Distinct, Values, distinct
 from streamols.data.conversion import each_distinct, feature_column, holds_times, number_column
 from streamols.data.draft import Draft
 from streamols.data.faults import FaultPolicy
@@ -72,19 +72,28 @@ class TableInputs:
 
     def __call__(self, source: Input) -> np.ndarray:
         if source not in self._read:
-            self._read[source] = self._values(source)
+            self.read_together([source])
         return self._read[source]
 
-    def _values(self, source: Input) -> np.ndarray:
-        draft = self._draft
+    def read_together(self, sources: Sequence[Input]) -> None:
+        """Read some inputs ahead of their use, which is quicker than one by one."""
+        wanted = [(self._place(source), self._is_label(source)) for source in sources]
+        columns = self._table.columns(wanted, self._start, self._stop)
+        for source, values in zip(sources, columns, strict=True):
+            self._read[source] = self._converted(source, values)
+
+    def _place(self, source: Input) -> int:
         if self._table.names is None:
             raise DataError(NEEDS_NAMES)
-        (at,) = locate([source.column], self._table.names, sparse=False).values()
-        is_label = isinstance(source, MatchInput) or (
-            isinstance(source, FeatureInput)
-            and draft.column_types[source.feature] is ColumnType.CATEGORY
-        )
-        values = self._table.column(at, self._start, self._stop, exact=is_label)
+        return locate([source.column], self._table.names, sparse=False)[source.column]
+
+    def _is_label(self, source: Input) -> bool:
+        if isinstance(source, FeatureInput):
+            return self._draft.column_types[source.feature] is ColumnType.CATEGORY
+        return isinstance(source, MatchInput)
+
+    def _converted(self, source: Input, values: Values) -> np.ndarray:
+        draft = self._draft
         if isinstance(source, FeatureInput):
             return feature_column(draft, source.feature, values, self._start, self._policy)
         if isinstance(source, MatchInput):
