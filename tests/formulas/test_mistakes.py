@@ -139,3 +139,9 @@ def test_a_column_taken_from_the_dot_must_exist(teach):
     model = so.Accumulator(formula="y ~ . - store")
     teach(model, rows)
     assert model.features == ("x",)
+
+
+def test_time_zones_are_limited_before_any_is_read():
+    terms = [f"hour(t, tz='Etc/GMT+{hours}')" for hours in range(11)]
+    with pytest.raises(so.FormulaError, match="at most 10 time zones"):
+        so.Accumulator(formula="y ~ " + " + ".join(terms))

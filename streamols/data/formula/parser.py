@@ -11,6 +11,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from streamols.data.formula.functions import CALENDAR
 from streamols.data.formula.syntax import (
     COMPARISON,
     KEYWORDS,
@@ -30,6 +31,7 @@ from streamols.data.formula.syntax import (
 
 LONGEST_TEXT = 100_000
 DEEPEST_NESTING = 50
+MOST_TIME_ZONES = 10  # each takes a thirtieth of a second to turn into a table
 
 _TOKEN = re.compile(
     r"(?P<date>[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}(?![0-9.]))"
@@ -92,6 +94,7 @@ class _Parser:
         self._tokens = _tokens(text)
         self._at = 0
         self._depth = 0
+        self._zones: set[str] = set()
 
     @property
     def next(self) -> _Token:
@@ -265,8 +268,16 @@ class _Parser:
             return ColumnName(place, text[1:-1].replace("``", "`"))
         if opening := self.accept("("):
             arguments, keywords = self._arguments(opening, may_be_named=True)
-            return Call(self._since(place), text, arguments, keywords)
+            call = Call(self._since(place), text, arguments, keywords)
+            self._count_zones(call)
+            return call
         return ColumnName(place, text)
+
+    def _count_zones(self, call: Call) -> None:
+        if call.bare_function in CALENDAR:
+            self._zones |= {each.value for each in call.children() if isinstance(each, TextLiteral)}
+            if len(self._zones) > MOST_TIME_ZONES:
+                raise call.error(f"at most {MOST_TIME_ZONES} time zones may be named")
 
     def _arguments(
         self, opening: _Token, *, may_be_named: bool
