@@ -301,3 +301,12 @@ def test_intervals_and_residuals_of_new_rows():
     assert np.isnan(fit.predict(rows.assign(x=0.0))).all()
     with pytest.raises(so.DataError, match="leave y out"):
         fit.residuals(rows, rows["y"])
+
+
+def test_a_truth_value_matches_in_a_list_with_text():
+    rows = [{"flag": flag, "y": y} for flag, y in [(True, 1), ("x", 3), (False, 50), ("z", 70)]]
+    where = "flag in [True, 'x']"
+    model = so.Accumulator(formula="y ~ 1", where=where)
+    for row in rows:
+        model.update(row)
+    assert model.solve().coef == so.fit("y ~ 1", rows, where=where).coef == {"Intercept": 2.0}

@@ -180,6 +180,8 @@ class Translator:
                 raise item.error("this must be a number, or text in quotes")
             numbers += [] if number is None else [number]
             labels.append(item.value if isinstance(item, TextLiteral) else str(item))
+            if isinstance(item, NumberLiteral) and item.value in (0.0, 1.0):
+                labels.append(str(bool(item.value)))  # as in Python, True is 1
         if len(numbers) == len(items):
             has_dates = any(isinstance(item, TextLiteral) for item in items)
             values = self._seconds(subject) if has_dates else self.value(subject)
