@@ -25,6 +25,10 @@ class DataError(ValueError):
         self.column = column
         self.row = row
 
+    def at_row(self, row: int | None) -> "DataError":
+        """The same error, with another number for its row or with none."""
+        return type(self)(self.cause, self.column, row)
+
     def __str__(self) -> str:
         places = []
         if self.column is not None:

@@ -32,7 +32,7 @@ def each_distinct(
             numbers[code] = convert(value)
         except LimitError as error:
             row = start + int(np.argmax(values.codes == code))
-            raise LimitError(error.cause, error.column, row) from None
+            raise error.at_row(row) from None
         except DataError as error:
             errors[code] = error
             if policy is STOP_AT_FIRST:

@@ -78,7 +78,7 @@ def _formula_cells(
     try:
         found = evaluator.evaluate(RowInputs(draft, row.get), 1, 0, STOP_AT_FIRST)
     except DataError as error:
-        raise type(error)(error.cause, error.column) from None
+        raise error.at_row(None) from None
     assert found is not None  # one row is never too many
     return {name: checked_number(value.item(), label_of(name)) for name, value in found.items()}
 

@@ -204,7 +204,7 @@ class Model(ABC, Generic[Held]):
         try:  # it is added now, so that its own call is the one to fail
             events.commit(self._with_events(event.schema, event.as_rows(), are_safe=False))
         except DataError as error:
-            raise type(error)(error.cause, error.column) from None
+            raise error.at_row(None) from None
         if event.time is not None:
             events.trust_time(event.time)
 

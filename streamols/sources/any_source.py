@@ -48,7 +48,7 @@ class SourceTable(NamedTuple):
             except DataError as error:
                 if error.row is None or self.batch is not None:
                     raise
-                raise type(error)(error.cause, error.column, self.start + error.row) from None
+                raise error.at_row(self.start + error.row) from None
 
 
 def log_notice(message: str) -> None:

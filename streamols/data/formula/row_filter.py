@@ -42,7 +42,7 @@ def filtered(description: Description, roles: Roles) -> Iterator[Roles]:
     except DataError as error:
         if error.row is None:
             raise
-        raise type(error)(error.cause, error.column, int(rows[error.row])) from None
+        raise error.at_row(int(rows[error.row])) from None
 
 
 def passing_rows(description: Description, roles: Roles, policy: FaultPolicy) -> np.ndarray | None:
