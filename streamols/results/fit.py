@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from functools import cached_property, partial
+from collections.abc import Hashable
+from functools import cached_property
 from typing import Any, cast
 
-from streamols.data.table import ColumnLike, TableLike, new_frame
-from streamols.estimators.new_rows import RowsLike
+import numpy as np
+
+from streamols.data.table import ColumnLike, new_frame
+from streamols.estimators.new_rows import NewRows, RowsLike
 from streamols.estimators.prediction import Prediction
 from streamols.estimators.span import RowSpan
 from streamols.inference import figures
 from streamols.results.fit_statistics import FitStatistics
 from streamols.results.model_behind import HasModelBehind
+from streamols.results.predictor import Predictor
 from streamols.results.source_rows import is_source, over_source
 from streamols.results.summary import Summary, summarise
 from streamols.sources.objects.recognition import DataLike
@@ -26,7 +30,7 @@ _ATTRIBUTES_IN_A_DICT = (
 )
 
 
-class Fit(FitStatistics, HasModelBehind):
+class Fit(FitStatistics, Predictor, HasModelBehind):
     """Coefficients, their uncertainty, and predictions. Get one from a model's `solve()`.
 
     It is a snapshot: later updates do not change it. `coef`, `stderr`, `tvalues` and `pvalues` are
@@ -41,75 +45,12 @@ class Fit(FitStatistics, HasModelBehind):
     (0.282843, 0.6, 8.2)
     """
 
-    def predict(self, X: RowsLike | DataLike, *, keys: object = None) -> Any:
-        """An array for a table, a float for one row.
-
-        It is NaN for a missing value, an unseen level, or a row that breaks a relation which made
-        a term aliased.
-
-        Args:
-            X: One row, a table, or any source that `streamols.fit` takes.
-            keys: For a fit with fixed effects, each row's key, if `X` lacks the columns
-                `fit.keys`. A row with no key, or an unseen one, takes the mean effect.
-        """
-        if is_source(X, self._design):
-            return over_source(self.predict, X, self._design, self.keys, keys=keys)
-        prediction = self._prediction(X, keys)
-        return prediction.rows.result(prediction.values())
-
-    def residuals(
-        self, X: RowsLike | DataLike, y: TableLike | None = None, *, keys: object = None
-    ) -> Any:
-        """`y` less `predict(X, keys=keys)`, rounded once. Without `y`, the target is in `X`."""
-        if is_source(X, self._design):
-            return over_source(self.residuals, X, self._design, self.keys, y=y, keys=keys)
-        prediction = self._prediction(X, keys)
-        return prediction.rows.result(prediction.residuals(y))
-
     def leverage(self, X: RowsLike | DataLike, *, keys: object = None) -> Any:
         """x' (X'X)^-1 x for each row. The arguments are those of `predict`."""
         if is_source(X, self._design):
             return over_source(self.leverage, X, self._design, self.keys, keys=keys)
         prediction = self._prediction(X, keys)
         return prediction.rows.result(prediction.leverages())
-
-    def predict_interval(
-        self,
-        X: RowsLike | DataLike,
-        level: float = 0.95,
-        *,
-        w: ColumnLike = 1.0,
-        mean: bool = False,
-        keys: object = None,
-    ) -> tuple[Any, Any]:
-        """(low, high) for each row. The arguments are those of `forecast`."""
-        return self.forecast(X, level, w=w, mean=mean, keys=keys)[1:]
-
-    def forecast(
-        self,
-        X: RowsLike | DataLike,
-        level: float = 0.95,
-        *,
-        w: ColumnLike = 1.0,
-        mean: bool = False,
-        keys: object = None,
-    ) -> tuple[Any, Any, Any]:
-        """(prediction, low, high): `predict` and `predict_interval` in one.
-
-        Args:
-            X, keys: As for `predict`.
-            level: The share of outcomes that the interval covers.
-            w: The precision weight of each new outcome.
-            mean: Give the interval of the outcome's mean, not of one new outcome.
-        """
-        if is_source(X, self._design):
-            of_table = partial(self.forecast, level=level, mean=mean)
-            return over_source(of_table, X, self._design, self.keys, n_figures=3, w=w, keys=keys)
-        prediction = self._prediction(X, keys)
-        centre = prediction.values()
-        margin = prediction.margins(self.uncertainty, level, w, mean=mean)
-        result = prediction.rows.result
-        return result(centre), result(centre - margin), result(centre + margin)
 
     def summary(self, level: float = 0.95, sequential: bool = False) -> Summary:
         """The usual table, to print or to show in a notebook. See `conf_int` for the arguments."""
@@ -139,6 +80,17 @@ class Fit(FitStatistics, HasModelBehind):
 
     def _prediction(self, X: RowsLike | DataLike, keys: object) -> Prediction:
         return Prediction(self.estimate, self._span, cast("RowsLike", X), keys)
+
+    def _with_margins(
+        self, X: RowsLike | DataLike, keys: object, level: float, w: ColumnLike, mean: bool
+    ) -> tuple[NewRows, np.ndarray, np.ndarray]:
+        prediction = self._prediction(X, keys)
+        centre = prediction.values()
+        return prediction.rows, centre, prediction.margins(self.uncertainty, level, w, mean=mean)
+
+    @property
+    def _key_names(self) -> tuple[Hashable, ...]:
+        return self.keys
 
     def __repr__(self) -> str:
         return f"<Fit of {self.target!r}: {len(self.terms)} terms, {self.nobs:,} rows>"

@@ -11,13 +11,13 @@ import numpy as np
 
 from streamols.data.keys import KeySlots, plain_key
 from streamols.data.method import Method
-from streamols.data.table import ColumnLike, TableLike, new_frame
+from streamols.data.table import ColumnLike, new_frame
 from streamols.errors import DataError
 from streamols.estimators.design_choice import choose_design
 from streamols.estimators.estimate import Estimate
 from streamols.estimators.group_prediction import GroupDesigns, GroupPrediction
 from streamols.estimators.least_squares import least_squares, solve_state
-from streamols.estimators.new_rows import RowsLike
+from streamols.estimators.new_rows import NewRows, RowsLike
 from streamols.inference import figures
 from streamols.inference.compatibility import check_estimator, covariance_kind
 from streamols.inference.regression import Sample
@@ -28,7 +28,7 @@ from streamols.kernels.threads import in_parts
 from streamols.results.fit import Fit
 from streamols.results.many_fits import ManyFits
 from streamols.results.model_behind import HasModelBehind
-from streamols.results.source_rows import is_source, over_source
+from streamols.results.predictor import Predictor
 from streamols.sources.objects.recognition import DataLike
 from streamols.state.state import State
 
@@ -41,7 +41,7 @@ def _of_one_type(keys: list[Any]) -> list[Any]:
     return keys if len(types) < 2 else list(map(str, keys))
 
 
-class GroupFits(Mapping[Hashable, Fit], HasModelBehind):
+class GroupFits(Mapping[Hashable, Fit], Predictor, HasModelBehind):
     """A mapping of key to `Fit`. It is a snapshot: later updates do not change it.
 
     `beta`, `stderr`, `r2` and `nobs` are arrays with a row for each key, in the mapping's order,
@@ -63,7 +63,7 @@ class GroupFits(Mapping[Hashable, Fit], HasModelBehind):
         check_estimator(method, state.schema.description)
         self._state = state
         self._slots = slots
-        self._key_names = key_names
+        self._names_of_keys = key_names
         self._features = features
         self._target = target
         self._method = method
@@ -96,74 +96,19 @@ class GroupFits(Mapping[Hashable, Fit], HasModelBehind):
     def __getitem__(self, key: Hashable) -> Fit:
         return self._fit_in(self._slots[plain_key(key)])
 
-    def predict(self, X: RowsLike | DataLike, *, keys: object = None) -> Any:
-        """What the fit of each row's key predicts: an array for a table, a float for one row.
+    @property
+    def _key_names(self) -> tuple[Hashable, ...]:
+        return self._names_of_keys
 
-        It is NaN for a missing or unseen key, and wherever `Fit.predict` is.
-
-        Args:
-            X: One row, a table, or any source that `streamols.fit` takes.
-            keys: Each row's key, if `X` lacks the key columns.
-
-        >>> import streamols as so
-        >>> shops = so.Grouped(["price"])
-        >>> shops.update_many(["a", "a", "b", "b"], [1, 2, 1, 2], [9, 8, 5, 3])
-        >>> shops.solve().predict([3, 3, 3], keys=["b", "a", "c"]).tolist()
-        [1.0, 7.0, nan]
-        """
-        if is_source(X, self._design):
-            return over_source(self.predict, X, self._design, self._key_names, keys=keys)
-        prediction = self._prediction(X, keys)
-        return prediction.rows.result(prediction.values())
-
-    def residuals(
-        self, X: RowsLike | DataLike, y: TableLike | None = None, *, keys: object = None
-    ) -> Any:
-        """`y` less `predict(X, keys=keys)`, rounded once. Without `y`, the target is in `X`."""
-        if is_source(X, self._design):
-            return over_source(self.residuals, X, self._design, self._key_names, y=y, keys=keys)
-        prediction = self._prediction(X, keys)
-        return prediction.rows.result(prediction.residuals(y))
-
-    def predict_interval(
-        self,
-        X: RowsLike | DataLike,
-        level: float = 0.95,
-        *,
-        w: ColumnLike = 1.0,
-        mean: bool = False,
-        keys: object = None,
-    ) -> tuple[Any, Any]:
-        """(low, high) for each row. The arguments are those of `forecast`."""
-        return self.forecast(X, level, w=w, mean=mean, keys=keys)[1:]
-
-    def forecast(
-        self,
-        X: RowsLike | DataLike,
-        level: float = 0.95,
-        *,
-        w: ColumnLike = 1.0,
-        mean: bool = False,
-        keys: object = None,
-    ) -> tuple[Any, Any, Any]:
-        """(prediction, low, high) under the fit of each row's key.
-
-        Args:
-            X, keys: As for `predict`.
-            level, w, mean: As for `Fit.forecast`.
-        """
-        if is_source(X, self._design):
-            of_table = partial(self.forecast, level=level, mean=mean)
-            return over_source(
-                of_table, X, self._design, self._key_names, n_figures=3, w=w, keys=keys
-            )
+    def _with_margins(
+        self, X: RowsLike | DataLike, keys: object, level: float, w: ColumnLike, mean: bool
+    ) -> tuple[NewRows, np.ndarray, np.ndarray]:
         prediction = self._prediction(X, keys)
         solve = None
         if (self._decays or self._is_robust) and not self._method.ridge:
             solve = self._solve_alone
         centre, margin = prediction.forecast(self._noise, solve, level, w, mean=mean)
-        result = prediction.rows.result
-        return result(centre), result(centre - margin), result(centre + margin)
+        return prediction.rows, centre, margin
 
     def _prediction(self, X: RowsLike | DataLike, keys: object) -> GroupPrediction:
         return GroupPrediction(self._designs, cast("RowsLike", X), self._key_names, keys)
